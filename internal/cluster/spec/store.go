@@ -1,0 +1,68 @@
+package spec
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/coracle/coracle/internal/atomicfile"
+	"github.com/coracle/coracle/internal/pki"
+)
+
+func (d Dir) specFile() string    { return d.join("cluster.json") }
+func (d Dir) secretsFile() string { return d.join("secrets.json") }
+
+// Load reads the cluster's description. The error is fs.ErrNotExist if there is no such cluster.
+func (d Dir) Load() (*Cluster, error) {
+	var c Cluster
+	err := d.read(d.specFile(), &c)
+	switch {
+	case c.Format > Format:
+		return nil, fmt.Errorf("cluster %q has state format %d, and this Coracle reads up to %d; use the newer Coracle that made it",
+			d.Name(), c.Format, Format)
+	case err != nil:
+		return nil, err
+	case c.Format < 1 || !c.Network.Nodes.IsValid():
+		return nil, d.damaged(d.specFile(), errors.New("it does not describe a cluster"))
+	}
+	return &c, nil
+}
+
+// Save stores the cluster's description. A cluster exists once it has one.
+func (d Dir) Save(c *Cluster) error { return write(d.specFile(), c) }
+
+// Secrets reads the cluster's keys.
+func (d Dir) Secrets() (*pki.Secrets, error) {
+	var s pki.Secrets
+	if err := d.read(d.secretsFile(), &s); err != nil {
+		return nil, err
+	}
+	return &s, nil
+}
+
+// SaveSecrets stores the cluster's keys.
+func (d Dir) SaveSecrets(s *pki.Secrets) error { return write(d.secretsFile(), s) }
+
+func (d Dir) read(path string, into any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("read cluster %q: %w", d.Name(), err)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return d.damaged(path, err)
+	}
+	return nil
+}
+
+func (d Dir) damaged(path string, cause error) error {
+	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or start afresh with: coracle delete --name %s", path, cause, d.Name())
+}
+
+func write(path string, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return atomicfile.Write(path, append(data, '\n'), 0o600)
+}

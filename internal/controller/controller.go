@@ -1,0 +1,37 @@
+// Package controller holds what every controller shares: its view of the
+// cluster, and the loop that queues keys and reads the state afresh.
+package controller
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/coracle/coracle/internal/timescale"
+)
+
+// Controller runs until its context ends, and returns once its goroutines have.
+type Controller interface {
+	Run(ctx context.Context) error
+}
+
+// Env is a controller's view of the cluster. A constructor asks Informers for
+// what it needs; the control plane starts them before it calls Run.
+type Env struct {
+	Client kubernetes.Interface
+	// Config builds other clients. It has no rate limit.
+	Config    *rest.Config
+	Informers informers.SharedInformerFactory
+	Events    record.EventBroadcaster
+	TimeScale timescale.Scale
+}
+
+// Recorder writes events under upstream's name for a component.
+func (e Env) Recorder(component string) record.EventRecorder {
+	return e.Events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component})
+}

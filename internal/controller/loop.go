@@ -1,0 +1,130 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+)
+
+// Key names the object to look at.
+type Key = cache.ObjectName
+
+// KeyOf returns an object's key.
+func KeyOf(obj metav1.Object) Key { return cache.MetaObjectToName(obj) }
+
+// Sync brings one object closer to its spec. An error is retried with
+// back-off. Otherwise a wakeAt that is not zero asks for another call then.
+type Sync func(ctx context.Context, key Key) (wakeAt time.Time, err error)
+
+// Loop calls a Sync for each queued key, never twice at once for one key.
+type Loop struct {
+	name    string
+	workers int
+	sync    Sync
+	queue   workqueue.TypedRateLimitingInterface[Key]
+	synced  []cache.DoneChecker
+	err     error
+}
+
+// NewLoop makes a loop. Register its informers with Watch or Await before Run.
+func NewLoop(name string, workers int, sync Sync) *Loop {
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[Key](5*time.Millisecond, 1000*time.Second)
+	return &Loop{name: name, workers: workers, sync: sync, queue: workqueue.NewTypedRateLimitingQueue(backOff)}
+}
+
+// Add queues a key.
+func (l *Loop) Add(key Key) { l.queue.Add(key) }
+
+// AddAfter queues a key later.
+func (l *Loop) AddAfter(key Key, delay time.Duration) { l.queue.AddAfter(key, delay) }
+
+// Await holds the loop back until the informer has its first list.
+func (l *Loop) Await(informer cache.SharedInformer) {
+	l.synced = append(l.synced, informer.HasSyncedChecker())
+}
+
+// Watch calls changed for each change that the informer sees, and holds the
+// loop back until changed has seen the first list. For a new object old is
+// nil; for a deleted one cur is.
+func Watch[T metav1.Object](l *Loop, informer cache.SharedInformer, changed func(old, cur T)) {
+	var none T
+	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(cur any) { changed(none, cur.(T)) },
+		UpdateFunc: func(old, cur any) { changed(old.(T), cur.(T)) },
+		DeleteFunc: func(old any) {
+			if missed, ok := old.(cache.DeletedFinalStateUnknown); ok {
+				old = missed.Obj
+			}
+			changed(old.(T), none)
+		},
+	})
+	if err != nil {
+		l.err = errors.Join(l.err, err)
+		return
+	}
+	l.synced = append(l.synced, registration.HasSyncedChecker())
+}
+
+// WatchKeys queues the key of each object that changes.
+func WatchKeys(l *Loop, informer cache.SharedInformer) {
+	Watch(l, informer, func(old, cur metav1.Object) {
+		if cur == nil {
+			cur = old
+		}
+		l.Add(KeyOf(cur))
+	})
+}
+
+// Run works through the queue until ctx ends.
+func (l *Loop) Run(ctx context.Context) error {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer l.queue.ShutDown()
+	if l.err != nil {
+		return fmt.Errorf("start the %s controller: %w", l.name, l.err)
+	}
+	if !cache.WaitFor(ctx, "", l.synced...) {
+		return nil
+	}
+	for range l.workers {
+		workers.Go(func() {
+			for l.next(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func (l *Loop) next(ctx context.Context) bool {
+	key, stopped := l.queue.Get()
+	if stopped {
+		return false
+	}
+	defer l.queue.Done(key)
+	wakeAt, err := l.sync(ctx, key)
+	if ctx.Err() != nil {
+		return false
+	}
+	if err != nil {
+		// A conflict only means that the cache was behind.
+		if !apierrors.IsConflict(err) {
+			klog.FromContext(ctx).Error(err, "Will retry", "controller", l.name, "key", key)
+		}
+		l.queue.AddRateLimited(key)
+		return true
+	}
+	l.queue.Forget(key)
+	if !wakeAt.IsZero() {
+		l.queue.AddAfter(key, time.Until(wakeAt))
+	}
+	return true
+}
