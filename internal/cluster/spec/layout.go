@@ -30,6 +30,13 @@ func FindHome() (Home, error) {
 // Images is the image store that all clusters share.
 func (h Home) Images() string { return filepath.Join(string(h), "images") }
 
+// Programs holds the latest copy of the program that clusters run from.
+func (h Home) Programs() string { return filepath.Join(string(h), "programs") }
+
+// Lock is held by the command that is changing the cluster with this name.
+// It lies outside the cluster's directory, which `delete` removes under it.
+func (h Home) Lock(name string) string { return filepath.Join(string(h), "locks", name) }
+
 // Clusters holds one directory for each cluster.
 func (h Home) Clusters() string { return filepath.Join(string(h), "clusters") }
 
@@ -54,6 +61,15 @@ func (d Dir) Etcd() string { return d.join("etcd") }
 
 // Kubeconfig is the administrator's kubeconfig for this cluster alone.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
+
+// Program is the cluster's own copy of the program.
+func (d Dir) Program() string { return d.join("coracle") }
+
+// Claim is locked by the supervisor for as long as the cluster runs.
+func (d Dir) Claim() string { return d.join("supervisor.lock") }
+
+// Cgroup records where the running cluster's cgroup is.
+func (d Dir) Cgroup() string { return d.join("cgroup.json") }
 
 // Run holds sockets and other files that mean nothing once the cluster stops.
 func (d Dir) Run() string { return d.join("run") }

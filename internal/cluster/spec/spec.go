@@ -20,9 +20,13 @@ type Cluster struct {
 	Format int    `json:"format"`
 	Name   string `json:"name"`
 	// API is where the API server is published on the user's machine.
-	API     netip.AddrPort  `json:"api"`
-	Network addressing.Plan `json:"network"`
-	Nodes   []Node          `json:"nodes"`
+	API netip.AddrPort `json:"api"`
+	// FixedAPI is set if the user chose the API's port. Otherwise it moves when it is taken.
+	FixedAPI bool `json:"fixedAPI,omitempty"`
+	// Kubeconfigs are the user's files that have been given this cluster's context.
+	Kubeconfigs []string        `json:"kubeconfigs,omitempty"`
+	Network     addressing.Plan `json:"network"`
+	Nodes       []Node          `json:"nodes"`
 	// Simulated is how many nodes run no containers.
 	Simulated int             `json:"simulated,omitempty"`
 	TimeScale timescale.Scale `json:"timeScale,omitempty"`

@@ -1,0 +1,146 @@
+// Package control is how commands talk to a running cluster's supervisor: one
+// JSON request and one reply on a socket that only the cluster's owner can reach.
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"sync"
+
+	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/linux/unixsock"
+)
+
+// Action is what a request asks for.
+type Action string
+
+const (
+	// Look changes nothing.
+	Look Action = "look"
+	// Reload starts the nodes that the stored description has gained, and removes those it has lost.
+	Reload Action = "reload"
+	// Revive starts whatever is not running, and heals every partition.
+	Revive Action = "revive"
+
+	// Stop shuts a node down cleanly.
+	Stop Action = "stop"
+	// Start switches a node on.
+	Start Action = "start"
+	// Kill cuts a node's power.
+	Kill Action = "kill"
+	// Partition pulls a node's cable.
+	Partition Action = "partition"
+	// Heal plugs it back in.
+	Heal Action = "heal"
+)
+
+// Request is one order to the supervisor.
+type Request struct {
+	Action Action `json:"action"`
+	Node   string `json:"node,omitempty"`
+}
+
+// State is what the supervisor sees once it has carried a request out.
+type State struct {
+	Parts []Part `json:"parts"`
+	Nodes []Node `json:"nodes"`
+}
+
+// Part is one of the cluster's processes.
+type Part struct {
+	Name string `json:"name"`
+	Node string `json:"node,omitempty"`
+	// PID is 0 while the part is not running.
+	PID int    `json:"pid"`
+	Log string `json:"log"`
+	// Failures counts the times that it ended without being asked to.
+	Failures    int    `json:"failures"`
+	LastFailure string `json:"lastFailure,omitempty"`
+}
+
+// Node is a node's power and cable.
+type Node struct {
+	Name        string `json:"name"`
+	On          bool   `json:"on"`
+	Partitioned bool   `json:"partitioned"`
+}
+
+// Node finds a node by name. One that is unknown is off.
+func (s State) Node(name string) Node {
+	for _, node := range s.Nodes {
+		if node.Name == name {
+			return node
+		}
+	}
+	return Node{Name: name}
+}
+
+type reply struct {
+	State State  `json:"state"`
+	Error string `json:"error,omitempty"`
+}
+
+func socket(dir spec.Dir) string { return filepath.Join(dir.Run(), "control.sock") }
+
+// Ask sends a request to the cluster's supervisor and waits until it is carried out.
+func Ask(ctx context.Context, dir spec.Dir, request Request) (State, error) {
+	conn, err := unixsock.Dial(ctx, socket(dir))
+	if err != nil {
+		return State{}, fmt.Errorf("reach the supervisor of cluster %q: %w", dir.Name(), err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	var answer reply
+	if err = json.NewEncoder(conn).Encode(request); err == nil {
+		err = json.NewDecoder(conn).Decode(&answer)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return State{}, context.Cause(ctx)
+	case err != nil:
+		return State{}, fmt.Errorf("ask the supervisor of cluster %q: %w", dir.Name(), err)
+	case answer.Error != "":
+		return answer.State, errors.New(answer.Error)
+	}
+	return answer.State, nil
+}
+
+// Listen opens the cluster's control socket.
+func Listen(dir spec.Dir) (net.Listener, error) { return unixsock.Listen(socket(dir)) }
+
+// Serve answers requests until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, handle func(Request) (State, error)) error {
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	for {
+		conn, err := listener.Accept()
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("accept on the control socket: %w", err)
+		}
+		callers.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			_ = json.NewEncoder(conn).Encode(answer(conn, handle)) // a caller that has gone needs no reply
+		})
+	}
+}
+
+func answer(r io.Reader, handle func(Request) (State, error)) reply {
+	var request Request
+	if err := json.NewDecoder(io.LimitReader(r, 4096)).Decode(&request); err != nil {
+		return reply{Error: "read the request: " + err.Error()}
+	}
+	state, err := handle(request)
+	if err != nil {
+		return reply{State: state, Error: err.Error()}
+	}
+	return reply{State: state}
+}
