@@ -52,3 +52,11 @@ func OnSpareThread(fn func() error) error {
 	}()
 	return <-done
 }
+
+// DoIn is Do for code that usually runs in the namespace it works on: a nil ns means the caller's own.
+func DoIn(ns *os.File, fn func() error) error {
+	if ns == nil {
+		return fn()
+	}
+	return Do(ns, fn)
+}

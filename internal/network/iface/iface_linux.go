@@ -1,0 +1,112 @@
+// Package iface sets up network interfaces. Each function acts on the calling
+// thread's network namespace.
+package iface
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+)
+
+// uplink is the name that a node or a pod knows its own interface by.
+const uplink = "eth0"
+
+// Net converts a prefix for netlink.
+func Net(p netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: p.Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}
+}
+
+// Host is the prefix that holds only addr.
+func Host(addr netip.Addr) *net.IPNet { return Net(netip.PrefixFrom(addr, addr.BitLen())) }
+
+// Everywhere is the destination of a default route.
+func Everywhere() *net.IPNet { return Net(netip.PrefixFrom(netip.IPv4Unspecified(), 0)) }
+
+// Sysctls sets kernel parameters, named by their paths under /proc/sys/net.
+// A kernel without IPv6 needs none of its settings.
+func Sysctls(values map[string]string) error {
+	for name, value := range values {
+		err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
+		if err != nil && (!strings.HasPrefix(name, "ipv6/") || !errors.Is(err, fs.ErrNotExist)) {
+			return fmt.Errorf("set a parameter of the cluster's own network namespace: %w", err)
+		}
+	}
+	return nil
+}
+
+// BeRouter makes a new namespace forward packets. A namespace starts with a
+// copy of the machine's IPv4 settings, so this sets all that Coracle relies on.
+func BeRouter() error {
+	values := map[string]string{
+		"ipv4/ip_forward":                "1",
+		"ipv4/icmp_ratelimit":            "0", // every refusal is reported at once
+		"ipv6/conf/default/disable_ipv6": "1",
+	}
+	for _, name := range []string{"rp_filter", "send_redirects", "arp_ignore", "arp_filter", "route_localnet"} {
+		values["ipv4/conf/all/"+name] = "0"
+		values["ipv4/conf/default/"+name] = "0"
+	}
+	return Sysctls(values)
+}
+
+// Up brings a link up with these addresses. It is safe to repeat.
+func Up(name string, addrs ...netip.Addr) (netlink.Link, error) {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil, fmt.Errorf("find link %s: %w", name, err)
+	}
+	for _, addr := range addrs {
+		if err := netlink.AddrReplace(link, &netlink.Addr{IPNet: Host(addr)}); err != nil {
+			return nil, fmt.Errorf("give link %s the address %s: %w", name, addr, err)
+		}
+	}
+	if err := netlink.LinkSetUp(link); err != nil {
+		return nil, fmt.Errorf("bring link %s up: %w", name, err)
+	}
+	return link, nil
+}
+
+// Route adds routes, and replaces any to the same destinations.
+func Route(routes ...netlink.Route) error {
+	for _, route := range routes {
+		if err := netlink.RouteReplace(&route); err != nil {
+			return fmt.Errorf("add a route to %s: %w", route.Dst, err)
+		}
+	}
+	return nil
+}
+
+// Direct is the route to a neighbour at the far end of a link.
+func Direct(link netlink.Link, neighbour netip.Addr) netlink.Route {
+	return netlink.Route{LinkIndex: link.Attrs().Index, Dst: Host(neighbour), Scope: netlink.SCOPE_LINK}
+}
+
+// AddCable makes a veth pair. One end has this name, and the other is the uplink of far.
+func AddCable(name string, far *os.File) error {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = name
+	cable := netlink.NewVeth(attrs)
+	cable.PeerName, cable.PeerNamespace = uplink, netlink.NsFd(far.Fd())
+	if err := netlink.LinkAdd(cable); err != nil {
+		return fmt.Errorf("add link %s (it needs the kernel's veth module): %w", name, err)
+	}
+	return nil
+}
+
+// Connect sets up the far end of a cable: loopback, the address, and a default route.
+func Connect(addr, gateway netip.Addr) error {
+	if _, err := Up("lo"); err != nil {
+		return err
+	}
+	link, err := Up(uplink, addr)
+	if err != nil {
+		return err
+	}
+	return Route(Direct(link, gateway), netlink.Route{LinkIndex: link.Attrs().Index, Dst: Everywhere(), Gw: gateway.AsSlice()})
+}
