@@ -1,0 +1,95 @@
+package image
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// hold keeps layers in the store for as long as the directory Holder exists.
+// Deleting a cluster therefore ends its holds, with nobody having to say so.
+type hold struct {
+	Holder string          `json:"holder"`
+	Layers []digest.Digest `json:"layers"`
+}
+
+// Hold finds an image and keeps its layers on disk, even if the image is
+// removed, until Release or until the directory holder is gone. It counts as a use.
+func (s *Store) Hold(nameOrID, holder string) (image Image, err error) {
+	err = s.reading(func(x *index) error {
+		id, _, err := x.find(nameOrID)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(s.writeHold(hold{Holder: holder, Layers: x.Images[id].Layers}), s.markUsed(id))
+		image = s.describe(x, id)
+		return err
+	})
+	return image, err
+}
+
+// Release ends a hold, and frees the layers that only it was keeping.
+func (s *Store) Release(holder string) error {
+	orphans := false
+	err := s.reading(func(x *index) error {
+		held := readHold(s.holdFile(holder))
+		needed := x.prune()
+		orphans = slices.ContainsFunc(held.Layers, func(chainID digest.Digest) bool { return !needed[chainID] })
+		if err := os.Remove(s.holdFile(holder)); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+	if err != nil || !orphans {
+		return err
+	}
+	return s.update(func(*index) error { return nil })
+}
+
+func (s *Store) holdFile(holder string) string {
+	return s.path("holds", digest.FromString(holder).Encoded())
+}
+
+// writeHold needs the store's lock. It does not sync: no holder survives a power cut.
+func (s *Store) writeHold(h hold) error {
+	if _, err := os.Stat(h.Holder); err != nil {
+		return fmt.Errorf("hold an image: %w", err)
+	}
+	data, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(s.holdFile(h.Holder), data, 0o600)
+}
+
+// readHold takes a missing or half-written file for a hold of nothing by nobody.
+func readHold(file string) (h hold) {
+	if data, err := os.ReadFile(file); err != nil || json.Unmarshal(data, &h) != nil {
+		return hold{}
+	}
+	return h
+}
+
+// addHeld adds the layers that are held, and deletes the holds that have lapsed.
+func (s *Store) addHeld(layers map[digest.Digest]bool) error {
+	entries, err := os.ReadDir(s.path("holds"))
+	for _, entry := range entries {
+		file := s.path("holds", entry.Name())
+		held := readHold(file)
+		if _, statErr := os.Stat(held.Holder); errors.Is(statErr, fs.ErrNotExist) {
+			err = errors.Join(err, os.Remove(file))
+			continue
+		}
+		for _, chainID := range held.Layers {
+			layers[chainID] = true
+		}
+	}
+	return err
+}
+
+func (s *Store) markUsed(id digest.Digest) error { return os.WriteFile(s.usedFile(id), nil, 0o600) }
