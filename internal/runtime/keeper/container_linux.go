@@ -1,0 +1,88 @@
+package keeper
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"syscall"
+
+	"github.com/opencontainers/cgroups/manager"
+	"github.com/opencontainers/runc/libcontainer"
+
+	"github.com/coracle/coracle/internal/runtime/launch"
+)
+
+func (k *keeper) startContainer(p *process) error {
+	id := p.state.ID
+	spec, err := k.layout.ReadSpec(id)
+	if err != nil {
+		return err
+	}
+	cgroup, err := manager.New(spec.Config.Cgroups)
+	if err != nil {
+		return err
+	}
+	container, err := libcontainer.Create(k.layout.Libcontainer(), id, spec.Config)
+	if err != nil {
+		return err
+	}
+	p.signal = func(signal syscall.Signal) error {
+		if err := container.Signal(signal); !errors.Is(err, libcontainer.ErrNotRunning) && !errors.Is(err, os.ErrProcessDone) {
+			return err
+		}
+		return nil
+	}
+	p.release = func(state *State) {
+		kills, _ := cgroup.OOMKillCount() // a start that failed leaves no cgroup
+		state.OOMKilled = kills > 0 && state.ExitCode != 0
+		// This also kills what the container left behind in a shared PID namespace.
+		if err := container.Destroy(); err != nil {
+			slog.Error("Clean up after a container", "id", id, "err", err)
+		}
+		if p.console != nil {
+			p.console.close()
+		}
+	}
+	log, err := openLog(spec.Log, k.logLimits.Load)
+	if err != nil {
+		return err
+	}
+	child, err := launch.Main(container, spec.Command)
+	if err != nil {
+		log.close()
+		return err
+	}
+	p.state.PID, p.console = child.PID, newConsole(child, log, spec.StdinOnce)
+	if spec.Command.Filter != "" {
+		if err := checkConfined(child.PID); err != nil {
+			return err
+		}
+	}
+	return container.Exec()
+}
+
+// checkConfined makes sure that a process has a seccomp filter beyond any that it inherited.
+func checkConfined(pid int) error {
+	ours, err := seccompStatus(os.Getpid())
+	if err != nil {
+		return err
+	}
+	theirs, err := seccompStatus(pid)
+	if err == nil && bytes.Equal(ours, theirs) {
+		return errors.New("the seccomp profile was not applied")
+	}
+	return err
+}
+
+// seccompStatus returns the kernel's lines on a process's seccomp mode and its count of filters.
+func seccompStatus(pid int) (lines []byte, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	for line := range bytes.Lines(status) {
+		if bytes.HasPrefix(line, []byte("Seccomp")) {
+			lines = append(lines, line...)
+		}
+	}
+	return lines, err
+}
