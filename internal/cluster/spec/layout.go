@@ -62,8 +62,9 @@ func (d Dir) Etcd() string { return d.join("etcd") }
 // Kubeconfig is the administrator's kubeconfig for this cluster alone.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
 
-// Program is the cluster's own copy of the program.
-func (d Dir) Program() string { return d.join("coracle") }
+// Program is the cluster's own copy of the program. It is alone in its
+// directory, over which libcontainer lays an overlay to seal it.
+func (d Dir) Program() string { return d.join("bin", "coracle") }
 
 // Claim is locked by the supervisor for as long as the cluster runs.
 func (d Dir) Claim() string { return d.join("supervisor.lock") }
@@ -79,6 +80,9 @@ func (d Dir) Log(part string) string { return d.join("logs", part+".log") }
 
 // SharedVolumes holds the volumes that every local node can mount.
 func (d Dir) SharedVolumes() string { return d.join("volumes") }
+
+// SharedVolumesPath is where every local node has SharedVolumes in its own tree.
+const SharedVolumesPath = "/var/shared-volumes"
 
 // Node is the directory of the node with this name.
 func (d Dir) Node(name string) NodeDir { return NodeDir(d.join("nodes", name)) }
