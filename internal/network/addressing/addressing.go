@@ -47,3 +47,8 @@ func nth(in netip.Prefix, n int) netip.Addr {
 	binary.BigEndian.PutUint32(a[:], binary.BigEndian.Uint32(a[:])+uint32(n))
 	return netip.AddrFrom4(a)
 }
+
+// Contains reports whether an address is in any of the three ranges.
+func (p Plan) Contains(addr netip.Addr) bool {
+	return p.Nodes.Contains(addr) || p.Pods.Contains(addr) || p.Services.Contains(addr)
+}

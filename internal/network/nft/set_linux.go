@@ -113,6 +113,11 @@ func Addr(addr netip.Addr) []byte { return addr.AsSlice() }
 // Protocol is an IP protocol number as a field.
 func Protocol(protocol uint8) []byte { return []byte{protocol, 0, 0, 0} }
 
+// ProtocolNumber is the number of TCP, UDP or SCTP, and 0 for any other name.
+func ProtocolNumber(name string) uint8 {
+	return map[string]uint8{"TCP": unix.IPPROTO_TCP, "UDP": unix.IPPROTO_UDP, "SCTP": unix.IPPROTO_SCTP}[name]
+}
+
 // Port is a port as a field.
 func Port(port uint16) []byte { return []byte{byte(port >> 8), byte(port), 0, 0} }
 

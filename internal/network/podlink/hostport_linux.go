@@ -31,8 +31,8 @@ type mapping struct {
 func (m mapping) key() []byte { return nft.Destination(m.protocol, m.at) }
 
 func (p HostPort) mapping() (mapping, error) {
-	protocol, ok := map[string]uint8{"TCP": unix.IPPROTO_TCP, "UDP": unix.IPPROTO_UDP, "SCTP": unix.IPPROTO_SCTP}[p.Protocol]
-	if !ok {
+	protocol := nft.ProtocolNumber(p.Protocol)
+	if protocol == 0 {
 		return mapping{}, fmt.Errorf("host port %d has the unknown protocol %q", p.HostPort, p.Protocol)
 	}
 	addr := p.HostIP
