@@ -6,6 +6,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -29,6 +30,16 @@ type Env struct {
 	Informers informers.SharedInformerFactory
 	Events    record.EventBroadcaster
 	TimeScale timescale.Scale
+	// Usage spares the garbage collector a watch for each empty kind. Without it, every kind is watched.
+	Usage Usage
+}
+
+// Usage is the API server's knowledge of which resources are empty.
+type Usage interface {
+	// Unused is true only for a resource that holds no object. It turns false before the first is stored.
+	Unused(schema.GroupResource) bool
+	// OnFirstUse registers a function to call whenever Unused turns false for some resource.
+	OnFirstUse(func())
 }
 
 // Recorder writes events under upstream's name for a component.

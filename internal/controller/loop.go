@@ -55,8 +55,18 @@ func (l *Loop) Await(informer cache.SharedInformer) {
 // loop back until changed has seen the first list. For a new object old is
 // nil; for a deleted one cur is.
 func Watch[T metav1.Object](l *Loop, informer cache.SharedInformer, changed func(old, cur T)) {
+	registration, err := informer.AddEventHandler(Changes(changed))
+	if err != nil {
+		l.err = errors.Join(l.err, err)
+		return
+	}
+	l.synced = append(l.synced, registration.HasSyncedChecker())
+}
+
+// Changes adapts a function of the kind that Watch takes to an informer.
+func Changes[T metav1.Object](changed func(old, cur T)) cache.ResourceEventHandler {
 	var none T
-	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(cur any) { changed(none, cur.(T)) },
 		UpdateFunc: func(old, cur any) { changed(old.(T), cur.(T)) },
 		DeleteFunc: func(old any) {
@@ -65,12 +75,15 @@ func Watch[T metav1.Object](l *Loop, informer cache.SharedInformer, changed func
 			}
 			changed(old.(T), none)
 		},
-	})
-	if err != nil {
-		l.err = errors.Join(l.err, err)
-		return
 	}
-	l.synced = append(l.synced, registration.HasSyncedChecker())
+}
+
+// IgnoreNotFound drops the error that an object is already gone.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // WatchKeys queues the key of each object that changes.

@@ -1,8 +1,26 @@
 package controlplane
 
-import "github.com/coracle/coracle/internal/controller"
+import (
+	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/controller/deployment"
+	"github.com/coracle/coracle/internal/controller/garbage"
+	"github.com/coracle/coracle/internal/controller/inventory"
+	"github.com/coracle/coracle/internal/controller/namespace"
+	"github.com/coracle/coracle/internal/controller/replicaset"
+)
 
 // workloadsControllers run workloads and clean up after them.
 func workloadsControllers(env controller.Env, config Config) ([]controller.Controller, error) {
-	return nil, nil
+	everything, err := inventory.New(env)
+	if err != nil {
+		return nil, err
+	}
+	return []controller.Controller{
+		deployment.New(env),
+		replicaset.New(env),
+		replicaset.NewReplication(env),
+		everything,
+		garbage.New(env, everything),
+		namespace.New(env, everything),
+	}, nil
 }

@@ -1,0 +1,109 @@
+// Package owned is what the workload controllers share: finding and adopting an
+// owner's objects, creating and deleting pods, and never deciding from a cache
+// that has yet to show the controller's own writes.
+package owned
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/coracle/coracle/internal/controller"
+)
+
+const (
+	workers = 5
+	// recheck is the fallback while a cache is behind. The awaited event queues
+	// the owner sooner, unless a relist swallowed it.
+	recheck = time.Second
+)
+
+// Config describes the controller of one kind of owner.
+type Config[T Object] struct {
+	// Component is upstream's name for the controller, which its events carry.
+	Component string
+	Kind      schema.GroupVersionKind
+	Informer  cache.SharedIndexInformer
+	Client    func(namespace string) StatusClient[T]
+	// Selector picks the objects that an owner may hold. It is nil for a kind that neither adopts nor releases.
+	Selector func(T) labels.Selector
+	// Sync is called only when the caches show every write made for this owner. It must not change its argument.
+	Sync func(ctx context.Context, owner T) (wakeAt time.Time, err error)
+	// Gone, if set, is called in place of Sync for an owner that no longer exists.
+	Gone func(ctx context.Context, key controller.Key) error
+}
+
+// Controller syncs the owners of one kind.
+type Controller[T Object] struct {
+	*controller.Loop
+	Events record.EventRecorder
+
+	config Config[T]
+	unseen unseenWrites
+	err    error
+}
+
+// NewController makes a controller that syncs an owner whenever it changes. Own adds its children.
+func NewController[T Object](env controller.Env, config Config[T]) *Controller[T] {
+	c := &Controller[T]{config: config, Events: env.Recorder(config.Component)}
+	c.Loop = controller.NewLoop(config.Component, workers, c.sync)
+	c.Index(config.Informer)
+	controller.WatchKeys(c.Loop, config.Informer)
+	return c
+}
+
+// Run syncs owners until ctx ends.
+func (c *Controller[T]) Run(ctx context.Context) error {
+	if c.err != nil {
+		return c.err
+	}
+	return c.Loop.Run(ctx)
+}
+
+func (c *Controller[T]) sync(ctx context.Context, key controller.Key) (time.Time, error) {
+	if c.unseen.remain(key) {
+		return time.Now().Add(recheck), nil
+	}
+	if owner, found := c.Get(key); found {
+		return c.config.Sync(ctx, owner)
+	}
+	if c.config.Gone != nil {
+		return time.Time{}, c.config.Gone(ctx, key)
+	}
+	return time.Time{}, nil
+}
+
+// Get returns an owner from the cache.
+func (c *Controller[T]) Get(key controller.Key) (T, bool) {
+	return Cached[T](c.config.Informer, key)
+}
+
+// InNamespace returns a namespace's owners from the cache.
+func (c *Controller[T]) InNamespace(namespace string) []T {
+	return ByIndex[T](c.config.Informer, cache.NamespaceIndex, namespace)
+}
+
+// Update writes an owner's spec and metadata.
+func (c *Controller[T]) Update(ctx context.Context, owner T) (T, error) {
+	written, err := c.config.Client(owner.GetNamespace()).Update(ctx, owner, metav1.UpdateOptions{})
+	c.unseen.noteWrite(owner, c.config.Informer, written, err)
+	return written, err
+}
+
+// UpdateStatus writes an owner's status.
+func (c *Controller[T]) UpdateStatus(ctx context.Context, owner T) (T, error) {
+	written, err := c.config.Client(owner.GetNamespace()).UpdateStatus(ctx, owner, metav1.UpdateOptions{})
+	c.unseen.noteWrite(owner, c.config.Informer, written, err)
+	return written, err
+}
+
+// Index lets the controller search an informer by owner. A failure is kept for Run.
+func (c *Controller[T]) Index(informer cache.SharedIndexInformer) {
+	c.err = errors.Join(c.err, Index(informer))
+}

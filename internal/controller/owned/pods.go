@@ -1,0 +1,151 @@
+package owned
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coracle/coracle/internal/controller"
+)
+
+const (
+	// Burst is the most pods that one sync creates or deletes.
+	Burst = 500
+	// inFlight is the most requests that one sync makes at once.
+	inFlight = 32
+)
+
+// Pods creates and deletes an owner's pods, with upstream's events.
+type Pods[T Object] struct {
+	*Children[T, *corev1.Pod]
+}
+
+// OwnPods is Own for pods.
+func OwnPods[T Object](env controller.Env, owners *Controller[T]) Pods[T] {
+	client := func(namespace string) Client[*corev1.Pod] { return env.Client.CoreV1().Pods(namespace) }
+	return Pods[T]{Own(owners, env.Informers.Core().V1().Pods().Informer(), client)}
+}
+
+// NewPod returns a pod made from a template and named after its owner.
+func NewPod(owner metav1.Object, template *corev1.PodTemplateSpec) *corev1.Pod {
+	prefix := owner.GetName() + "-"
+	if len(validation.NameIsDNSSubdomain(prefix, true)) > 0 {
+		prefix = owner.GetName()
+	}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:    owner.GetNamespace(),
+			GenerateName: prefix,
+			Labels:       maps.Clone(template.Labels),
+			Annotations:  maps.Clone(template.Annotations),
+			Finalizers:   slices.Clone(template.Finalizers),
+		},
+		Spec: *template.Spec.DeepCopy(),
+	}
+}
+
+// CreateAll creates pods in batches that double, and stops after a batch with a
+// failure: a quota that refuses them all costs one request and one event.
+func (p Pods[T]) CreateAll(ctx context.Context, owner T, pods []*corev1.Pod) error {
+	for size := 1; len(pods) > 0; size *= 2 {
+		batch := pods[:min(size, len(pods))]
+		pods = pods[len(batch):]
+		if err := Each(batch, func(pod *corev1.Pod) error { return p.create(ctx, owner, pod) }); err != nil {
+			return UnlessNamespaceTerminating(err)
+		}
+	}
+	return nil
+}
+
+func (p Pods[T]) create(ctx context.Context, owner T, pod *corev1.Pod) error {
+	created, err := p.Create(ctx, owner, pod)
+	switch {
+	case err == nil:
+		p.owners.Events.Eventf(owner, corev1.EventTypeNormal, "SuccessfulCreate", "Created pod: %s", created.Name)
+	case UnlessNamespaceTerminating(err) != nil:
+		p.owners.Events.Eventf(owner, corev1.EventTypeWarning, "FailedCreate", "Error creating: %v", err)
+	}
+	return err
+}
+
+// DeleteAll deletes pods, and returns the first failure.
+func (p Pods[T]) DeleteAll(ctx context.Context, owner T, pods []*corev1.Pod) error {
+	return Each(pods, func(pod *corev1.Pod) error {
+		if err := p.Delete(ctx, owner, pod); err != nil {
+			p.owners.Events.Eventf(owner, corev1.EventTypeWarning, "FailedDelete", "Error deleting: %v", err)
+			return fmt.Errorf("unable to delete pods: %w", err)
+		}
+		p.owners.Events.Eventf(owner, corev1.EventTypeNormal, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
+		return nil
+	})
+}
+
+// Each calls request for every item, several at once, and returns the first failure.
+func Each[I any](items []I, request func(I) error) error {
+	var group errgroup.Group
+	group.SetLimit(inFlight)
+	for _, item := range items {
+		group.Go(func() error { return request(item) })
+	}
+	return group.Wait()
+}
+
+// UnlessNamespaceTerminating drops the refusal to create in a namespace that is being deleted, which no retry cures.
+func UnlessNamespaceTerminating(err error) error {
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil
+	}
+	return err
+}
+
+// Finished reports whether a pod has succeeded or failed.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Active reports whether a pod is neither finished nor being deleted.
+func Active(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
+
+// ReadySince returns when a pod became ready, if it is.
+func ReadySince(pod *corev1.Pod) (since time.Time, ready bool) {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			return condition.LastTransitionTime.Time, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// Ready reports whether a pod is ready.
+func Ready(pod *corev1.Pod) bool {
+	_, ready := ReadySince(pod)
+	return ready
+}
+
+// Available reports whether a pod has been ready for minReadySeconds. If it only needs more time, at says until when.
+func Available(pod *corev1.Pod, minReadySeconds int32, now time.Time) (available bool, at time.Time) {
+	since, ready := ReadySince(pod)
+	if !ready || minReadySeconds == 0 || since.IsZero() {
+		return ready && minReadySeconds == 0, time.Time{}
+	}
+	if at = since.Add(time.Duration(minReadySeconds) * time.Second); now.Before(at) {
+		return false, at
+	}
+	return true, time.Time{}
+}
+
+// Sooner returns the earlier of two wake-up times, where zero means never.
+func Sooner(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,95 @@
+package replicaset
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/controller/owned"
+)
+
+// replicator is the shell around Decide for either kind.
+type replicator[T owned.Object] struct {
+	*owned.Controller[T]
+	pods       owned.Pods[T]
+	informer   cache.SharedIndexInformer
+	view       func(T) *appsv1.ReplicaSet
+	withStatus func(T, appsv1.ReplicaSetStatus) T
+}
+
+// New makes the ReplicaSet controller.
+func New(env controller.Env) controller.Controller {
+	r := &replicator[*appsv1.ReplicaSet]{
+		view: func(set *appsv1.ReplicaSet) *appsv1.ReplicaSet { return set },
+		withStatus: func(set *appsv1.ReplicaSet, status appsv1.ReplicaSetStatus) *appsv1.ReplicaSet {
+			updated := *set
+			updated.Status = status
+			return &updated
+		},
+	}
+	return r.wire(env, owned.Config[*appsv1.ReplicaSet]{
+		Component: "replicaset-controller",
+		Kind:      appsv1.SchemeGroupVersion.WithKind("ReplicaSet"),
+		Informer:  env.Informers.Apps().V1().ReplicaSets().Informer(),
+		Client:    func(ns string) owned.StatusClient[*appsv1.ReplicaSet] { return env.Client.AppsV1().ReplicaSets(ns) },
+	})
+}
+
+func (r *replicator[T]) wire(env controller.Env, config owned.Config[T]) controller.Controller {
+	config.Sync = r.sync
+	config.Selector = func(owner T) labels.Selector { return owned.Selector(r.view(owner).Spec.Selector) }
+	r.informer = config.Informer
+	r.Controller = owned.NewController(env, config)
+	r.pods = owned.OwnPods(env, r.Controller)
+	return r
+}
+
+func (r *replicator[T]) sync(ctx context.Context, owner T) (time.Time, error) {
+	pods, err := r.pods.Claim(ctx, owner)
+	if err != nil {
+		return time.Time{}, err
+	}
+	set, now := r.view(owner), time.Now()
+	plan := Decide(State{Set: set, Pods: pods, Related: func() []*corev1.Pod { return r.related(owner) }, Now: now})
+	err = r.apply(ctx, owner, plan)
+	if status := plan.StatusAfter(err, now); !equality.Semantic.DeepEqual(status, set.Status) {
+		_, statusErr := r.UpdateStatus(ctx, r.withStatus(owner, status))
+		err = errors.Join(err, statusErr)
+	}
+	return plan.WakeAt, err
+}
+
+func (r *replicator[T]) apply(ctx context.Context, owner T, plan Plan) error {
+	var pods []*corev1.Pod
+	if plan.Create > 0 {
+		template := &r.view(owner).Spec.Template
+		for range plan.Create {
+			pods = append(pods, owned.NewPod(owner, template))
+		}
+		return r.pods.CreateAll(ctx, owner, pods)
+	}
+	for _, surplus := range plan.Delete {
+		pods = append(pods, surplus.Pod)
+	}
+	return r.pods.DeleteAll(ctx, owner, pods)
+}
+
+func (r *replicator[T]) related(owner T) []*corev1.Pod {
+	ref := metav1.GetControllerOfNoCopy(owner)
+	if ref == nil {
+		return nil
+	}
+	var pods []*corev1.Pod
+	for _, sibling := range owned.Dependents[T](r.informer, ref.UID) {
+		pods = append(pods, r.pods.Of(sibling)...)
+	}
+	return pods
+}
