@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/apps/poddisruptionbudget"
+
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // maxUnconfirmed bounds a budget's list of evictions that the controller has yet to see.
@@ -62,8 +64,7 @@ type Verdict struct {
 // NotRunning and Unhealthy rest on the pod's status, so the deletion that
 // follows them must be conditional on the pod's resourceVersion.
 func Decide(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) Verdict {
-	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending ||
-		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending || podstatus.Finished(pod) {
 		return Verdict{Reason: NotRunning}
 	}
 	switch covering := Covering(pod, budgets); len(covering) {
@@ -82,7 +83,7 @@ func decide(pod *corev1.Pod, budget *policyv1.PodDisruptionBudget) Reason {
 	alwaysAllow := policy != nil && *policy == policyv1.AlwaysAllow
 	undisrupted := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 	switch {
-	case !ready(pod) && (alwaysAllow || undisrupted):
+	case !podstatus.Ready(pod) && (alwaysAllow || undisrupted):
 		return Unhealthy
 	case status.ObservedGeneration < budget.Generation:
 		return BudgetStale
@@ -162,13 +163,4 @@ func Selector(budget *policyv1.PodDisruptionBudget) labels.Selector {
 		return labels.Nothing()
 	}
 	return selector
-}
-
-func ready(pod *corev1.Pod) bool {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
 }

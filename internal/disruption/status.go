@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/component-helpers/apps/poddisruptionbudget"
+
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // ConfirmWithin is how long an evicted pod may go undeleted before its
@@ -59,7 +61,7 @@ func Assess(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, workloads 
 		ObservedGeneration: budget.Generation, ExpectedPods: expected, DesiredHealthy: desired, Conditions: status.Conditions,
 	}
 	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil && !a.awaitsDeletion(pod, budget.Status.DisruptedPods, now) && ready(pod) {
+		if pod.DeletionTimestamp == nil && !a.awaitsDeletion(pod, budget.Status.DisruptedPods, now) && podstatus.Ready(pod) {
 			status.CurrentHealthy++
 		}
 	}
