@@ -2,23 +2,18 @@ package part
 
 import (
 	"fmt"
-	"net/netip"
 
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/network/clusterdns"
+	"github.com/coracle/coracle/internal/network/edge"
 	netnode "github.com/coracle/coracle/internal/network/node"
 	"github.com/coracle/coracle/internal/pki"
 )
 
 // proxyIdentity is upstream's user for whatever follows Services and their endpoints.
 func proxyIdentity() pki.Identity { return pki.Identity{User: "system:kube-proxy"} }
-
-// outsideDNS is where the host process answers for names that are not the cluster's.
-func outsideDNS(cluster *spec.Cluster) netip.AddrPort {
-	return netip.AddrPortFrom(cluster.Network.Gateway(), 53)
-}
 
 // nodeNetwork makes a local node's Service proxy and DNS server.
 func nodeNetwork(dir spec.Dir, cluster *spec.Cluster, node spec.Node) (*netnode.Network, error) {
@@ -36,6 +31,6 @@ func nodeNetwork(dir spec.Dir, cluster *spec.Cluster, node spec.Node) (*netnode.
 		Name:       node.Name,
 		Address:    cluster.Network.Node(node.Index),
 		Pods:       cluster.Network.PodRange(node.Index),
-		OtherNames: clusterdns.Relay(outsideDNS(cluster).String()),
+		OtherNames: clusterdns.Relay(edge.Resolver(cluster.Network).String()),
 	})
 }

@@ -5,7 +5,9 @@
 package netns
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"os"
 	"runtime"
 
@@ -59,4 +61,14 @@ func DoIn(ns *os.File, fn func() error) error {
 		return fn()
 	}
 	return Do(ns, fn)
+}
+
+// Dial connects from inside ns. The address must be a literal one: to look up a
+// name, or to race two addresses, the dialer starts goroutines outside ns.
+func Dial(ctx context.Context, ns *os.File, network, address string) (conn net.Conn, err error) {
+	err = Do(ns, func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
 }

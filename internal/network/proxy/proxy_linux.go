@@ -75,14 +75,6 @@ func (p *Proxy) SetZone(zone string) {
 
 // Run works until ctx ends.
 func (p *Proxy) Run(ctx context.Context) error {
-	// A strict tracker calls a late packet invalid and passes it on without NAT,
-	// and the client then resets a healthy connection.
-	err := netns.DoIn(p.config.NS, func() error {
-		return iface.Sysctls(map[string]string{"netfilter/nf_conntrack_tcp_be_liberal": "1"})
-	})
-	if err != nil {
-		return err
-	}
 	defer p.health.close()
 	return errors.Join(p.loop.Run(ctx), p.dropRules())
 }
@@ -137,7 +129,12 @@ func (p *Proxy) rebuild() (err error) {
 	if err := p.rules.activate(); err != nil {
 		return err
 	}
-	return p.clearFlows(udp)
+	// A strict tracker calls a late packet invalid and passes it on without NAT, and the
+	// client then resets a healthy connection. The rules have loaded the tracker's module.
+	err = netns.DoIn(p.config.NS, func() error {
+		return iface.Sysctls(map[string]string{"netfilter/nf_conntrack_tcp_be_liberal": "1"})
+	})
+	return errors.Join(err, p.clearFlows(udp))
 }
 
 func (p *Proxy) update(key controller.Key) error {
