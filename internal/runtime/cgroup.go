@@ -28,10 +28,10 @@ func PodCgroup(class v1.PodQOSClass, podUID string) string {
 // The range of a cgroup's CPU shares.
 const (
 	MinCPUShares = 2
-	maxCPUShares = 262144
+	MaxCPUShares = 262144
 )
 
 // CPUShares is the weight that a CPU request earns.
 func CPUShares(milliCPU int64) int64 {
-	return min(max(min(milliCPU, maxCPUShares)*1024/1000, MinCPUShares), maxCPUShares)
+	return min(max(min(milliCPU, MaxCPUShares)*1024/1000, MinCPUShares), MaxCPUShares)
 }

@@ -1,0 +1,95 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/klog/v2"
+
+	"github.com/coracle/coracle/internal/runtime/inventory"
+	"github.com/coracle/coracle/internal/runtime/keeper"
+)
+
+// lostCode is the exit code of a container that the node went down under, as containerd reports it.
+const lostCode = 255
+
+// adopt reads the records of earlier agents, and clears away what they left half made.
+func (r *Runtime) adopt(ctx context.Context) error {
+	entries, err := os.ReadDir(r.layout.Kept(""))
+	if err != nil {
+		return err
+	}
+	running := map[string]keeper.State{}
+	for _, state := range r.watch.Running {
+		running[state.ID] = state
+	}
+	containers, unusable := map[string]*containerRecord{}, map[string]error{}
+	for _, entry := range entries {
+		id := entry.Name()
+		switch rec, err := r.load(id); {
+		case rec.Sandbox != nil:
+			r.adoptSandbox(id, rec.Sandbox, running[id])
+		case rec.Container != nil:
+			containers[id] = rec.Container
+		default:
+			unusable[id] = err
+		}
+	}
+	for id, rec := range containers {
+		if err := r.adoptContainer(id, rec, running[id]); err != nil {
+			unusable[id] = err
+		}
+	}
+	for id, why := range unusable {
+		err := errors.Join(r.keeper.Signal(ctx, id, unix.SIGKILL), r.network.Detach(id), r.discard(id))
+		klog.FromContext(ctx).Info("Discarded an unfinished sandbox or container", "id", id, "why", why, "err", err)
+	}
+	return r.weighBurstable()
+}
+
+func (r *Runtime) adoptSandbox(id string, rec *sandboxRecord, pause keeper.State) {
+	s := newSandbox(id, *rec, pause.PID)
+	if _, err := os.Stat(r.readyMark(id)); err != nil || s.Own.sharesPIDs() && pause.PID == 0 {
+		s.MarkStopped()
+	}
+	r.AddSandbox(s)
+}
+
+func (r *Runtime) adoptContainer(id string, rec *containerRecord, state keeper.State) error {
+	s, err := r.Sandbox(rec.SandboxID)
+	if err != nil {
+		return err
+	}
+	if state.PID == 0 {
+		if state, err = r.lastState(id); err != nil {
+			return err
+		}
+	}
+	c := newContainer(s, rec.Status)
+	observe(c, state)
+	return r.AddContainer(c)
+}
+
+// lastState is how a container that does not run now ended.
+func (r *Runtime) lastState(id string) (keeper.State, error) {
+	state, err := keeper.Recorded(r.layout, id)
+	switch {
+	case err != nil || state.FinishedAt != 0:
+		return state, err
+	case state.StartedAt == 0:
+		return state, errors.New("it was never started")
+	}
+	state.FinishedAt, state.ExitCode, state.Lost = time.Now().UnixNano(), lostCode, true
+	_ = keeper.Record(r.layout, state) // at worst, the next agent gives it a later end
+	return state, nil
+}
+
+func newSandbox(id string, rec sandboxRecord, pausePID int) *sandbox {
+	s := inventory.NewSandbox[sandboxOwn](id, rec.Config, rec.CreatedAt, rec.Address)
+	s.Own.pausePID = pausePID
+	s.Own.record.Store(&rec)
+	return s
+}

@@ -1,0 +1,133 @@
+package container
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/manager"
+	"golang.org/x/sys/unix"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/runtime"
+)
+
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// unlimited lifts a limit, where zero would leave it as it is.
+	unlimited = -1
+)
+
+func cgroupV2() bool { return cgroups.IsCgroup2UnifiedMode() }
+
+func openCgroup(path string) (cgroups.Manager, error) {
+	return manager.New(&cgroups.Cgroup{Path: path, Resources: &cgroups.Resources{SkipDevices: true}})
+}
+
+func makeCgroup(path string, resources *cgroups.Resources) error {
+	group, err := openCgroup(path)
+	if err == nil {
+		err = group.Apply(-1)
+	}
+	if err != nil {
+		return fmt.Errorf("make cgroup %s: %w", path, err)
+	}
+	return setCgroup(path, resources)
+}
+
+func setCgroup(path string, resources *cgroups.Resources) error {
+	group, err := openCgroup(path)
+	if err != nil {
+		return err
+	}
+	resources.SkipDevices, resources.CpuWeight = true, cgroups.ConvertCPUSharesToCgroupV2Value(resources.CpuShares)
+	err = group.Set(resources)
+	// v1 refuses a CPU quota above an ancestor's, such as the node's. That one then does the limiting.
+	if errors.Is(err, unix.EINVAL) && resources.CpuQuota > 0 && !cgroupV2() {
+		resources.CpuQuota = unlimited
+		err = group.Set(resources)
+	}
+	if err != nil {
+		return fmt.Errorf("set the limits of cgroup %s: %w", path, err)
+	}
+	return nil
+}
+
+func removeCgroup(path string) error {
+	group, err := openCgroup(path)
+	if err != nil {
+		return err
+	}
+	return group.Destroy()
+}
+
+// limitsOf allows no swap beside a memory limit, which is upstream's default.
+func limitsOf(r *cri.LinuxContainerResources) *cgroups.Resources {
+	limits := &cgroups.Resources{
+		CpuShares: uint64(max(r.GetCpuShares(), runtime.MinCPUShares)),
+		CpuPeriod: uint64(r.GetCpuPeriod()), CpuQuota: cmp.Or(r.GetCpuQuota(), unlimited),
+		Memory: cmp.Or(r.GetMemoryLimitInBytes(), unlimited), MemoryCheckBeforeUpdate: true,
+	}
+	if cgroupV2() || cgroups.PathExists(path.Join(cgroupRoot, "memory", "memory.memsw.limit_in_bytes")) {
+		limits.MemorySwap = limits.Memory
+	}
+	return limits
+}
+
+func makeClassCgroups() error {
+	return errors.Join(
+		makeCgroup(runtime.BurstableCgroup, new(cgroups.Resources)),
+		makeCgroup(runtime.BestEffortCgroup, &cgroups.Resources{CpuShares: runtime.MinCPUShares}),
+	)
+}
+
+func limitAllPods(limits runtime.Limits) error {
+	resources := limitsOf(&cri.LinuxContainerResources{CpuShares: runtime.CPUShares(limits.MilliCPU), MemoryLimitInBytes: limits.Memory})
+	resources.PidsLimit = new(cmp.Or(limits.PIDs, unlimited))
+	if limits.MilliCPU == 0 {
+		resources.CpuShares = 0
+	}
+	return setCgroup(runtime.PodsCgroup, resources)
+}
+
+func makePodCgroup(path string, r *cri.LinuxContainerResources, pids int64) error {
+	limits := limitsOf(r)
+	limits.PidsLimit = new(cmp.Or(pids, unlimited))
+	return makeCgroup(path, limits)
+}
+
+func makeContainerCgroup(path string, r *cri.LinuxContainerResources) error {
+	limits := limitsOf(r)
+	if cgroupV2() { // as upstream, running out of memory ends the whole container
+		limits.Unified = map[string]string{"memory.oom.group": "1"}
+	}
+	return makeCgroup(path, limits)
+}
+
+func resizeCgroup(path string, r *cri.LinuxContainerResources) error {
+	return setCgroup(path, limitsOf(r))
+}
+
+func (r *Runtime) weighAfterChangeTo(s *sandbox) error {
+	if !burstable(s) {
+		return nil
+	}
+	return r.weighBurstable()
+}
+
+func burstable(s *sandbox) bool { return path.Dir(s.Own.cgroup()) == runtime.BurstableCgroup }
+
+// weighBurstable gives the burstable class the CPU weight that its pods have requested together.
+func (r *Runtime) weighBurstable() error {
+	r.weighing.Lock()
+	defer r.weighing.Unlock()
+	var shares int64
+	for _, s := range r.ReadySandboxes(nil) {
+		if burstable(s) {
+			shares += s.Own.config().Linux.Resources.GetCpuShares()
+		}
+	}
+	return setCgroup(runtime.BurstableCgroup, &cgroups.Resources{CpuShares: uint64(min(max(shares, runtime.MinCPUShares), runtime.MaxCPUShares))})
+}

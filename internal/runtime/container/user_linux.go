@@ -1,0 +1,102 @@
+package container
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cyphar/filepath-securejoin/pathrs-lite"
+	"github.com/moby/sys/user"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/runtime/launch"
+)
+
+// maxUserFile bounds what is read of an image's /etc/passwd and /etc/group.
+const maxUserFile = 16 << 20
+
+// setUser decides who a command runs as, from the security context, the image's user and the image's files.
+func setUser(command *launch.Command, rootfs string, security *cri.LinuxContainerSecurityContext, imageUser string) error {
+	passwd, passwdErr := readInRoot(rootfs, "/etc/passwd")
+	groups, groupsErr := readInRoot(rootfs, "/etc/group")
+	if err := errors.Join(passwdErr, groupsErr); err != nil {
+		return err
+	}
+	name, group := userAndGroup(security, imageUser)
+	find := func(spec string) (*user.ExecUser, error) {
+		return user.GetExecUser(spec, nil, bytes.NewReader(passwd), bytes.NewReader(groups))
+	}
+	found, err := find(name)
+	if err != nil {
+		return err
+	}
+	command.UID, command.GID = found.Uid, found.Gid
+	if group != "" {
+		inGroup, err := find(name + ":" + group)
+		if err != nil {
+			return err
+		}
+		command.GID = inGroup.Gid
+	}
+	command.Groups = []int{command.GID}
+	if security.GetSupplementalGroupsPolicy() == cri.SupplementalGroupsPolicy_Merge {
+		command.Groups = append(command.Groups, found.Sgids...)
+	}
+	for _, id := range security.GetSupplementalGroups() {
+		command.Groups = append(command.Groups, int(id))
+	}
+	slices.Sort(command.Groups)
+	command.Groups = slices.Compact(command.Groups)
+	return nil
+}
+
+// userAndGroup keeps the image's group only with the image's user.
+func userAndGroup(security *cri.LinuxContainerSecurityContext, imageUser string) (name, group string) {
+	name, group, _ = strings.Cut(imageUser, ":")
+	asked := security.GetRunAsUsername()
+	if id := security.GetRunAsUser(); id != nil {
+		asked = strconv.FormatInt(id.Value, 10)
+	}
+	if asked != "" && asked != name {
+		name, group = asked, ""
+	}
+	if id := security.GetRunAsGroup(); id != nil {
+		group = strconv.FormatInt(id.Value, 10)
+	}
+	return name, group
+}
+
+// readInRoot reads a file of an image, whose links must not lead outside it. A missing file is empty.
+func readInRoot(root, path string) ([]byte, error) {
+	handle, err := pathrs.OpenInRoot(root, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the image's %s: %w", path, err)
+	}
+	defer handle.Close()
+	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxUserFile {
+		return nil, errors.Join(fmt.Errorf("the image's %s is not a regular file of at most %d MiB", path, maxUserFile>>20), err)
+	}
+	file, err := pathrs.Reopen(handle, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func userOf(command launch.Command) *cri.ContainerUser {
+	u := &cri.LinuxContainerUser{Uid: int64(command.UID), Gid: int64(command.GID)}
+	for _, id := range command.Groups {
+		u.SupplementalGroups = append(u.SupplementalGroups, int64(id))
+	}
+	return &cri.ContainerUser{Linux: u}
+}
