@@ -1,0 +1,113 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Format returns what is wrong with a string.
+type Format func(string) []string
+
+// Label is the format of an RFC 1123 label.
+func Label(s string) []string { return validation.IsDNS1123Label(s) }
+
+// Subdomain is the format of an RFC 1123 subdomain, and of most names.
+func Subdomain(s string) []string { return validation.IsDNS1123Subdomain(s) }
+
+// Qualified is the format of a label's key.
+func Qualified(s string) []string { return content.IsLabelKey(s) }
+
+// LabelValue is the format of a label's value.
+func LabelValue(s string) []string { return content.IsLabelValue(s) }
+
+// PathSegment is the format of any name that fits in a URL.
+func PathSegment(s string) []string { return content.IsPathSegmentName(s) }
+
+// PathSegmentName is PathSegment as a rule for metadata.name.
+func PathSegmentName(name string, prefix bool) []string {
+	if prefix {
+		return content.IsPathSegmentPrefix(name)
+	}
+	return PathSegment(name)
+}
+
+// Labels checks the keys and values of labels.
+func (a At) Labels(labels map[string]string) { a.Add(metavalidation.ValidateLabels(labels, a.Path)) }
+
+// Annotations checks the keys and the size of annotations.
+func (a At) Annotations(annotations map[string]string) {
+	a.Add(apivalidation.ValidateAnnotations(annotations, a.Path))
+}
+
+// Selector checks a label selector, which may be nil.
+func (a At) Selector(selector *metav1.LabelSelector) {
+	a.Add(metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, a.Path))
+}
+
+// Conditions checks a list of standard conditions.
+func (a At) Conditions(conditions []metav1.Condition) {
+	a.Add(metavalidation.ValidateConditions(conditions, a.Path))
+}
+
+// IP checks an address in one of the older fields, which tolerate leading zeros.
+func (a At) IP(ip string) bool {
+	errs := validation.IsValidIPForLegacyField(a.Path, ip, false, nil)
+	a.Add(errs)
+	return len(errs) == 0
+}
+
+// CIDR is IP for a range of addresses.
+func (a At) CIDR(cidr string) bool {
+	errs := validation.IsValidCIDRForLegacyField(a.Path, cidr, false, nil)
+	a.Add(errs)
+	return len(errs) == 0
+}
+
+// QualifiedFinalizer requires a domain on each finalizer that is not Kubernetes' own.
+func (a At) QualifiedFinalizer(name string) {
+	standard := []string{"kubernetes", metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}
+	if !strings.Contains(name, "/") && !slices.Contains(standard, name) {
+		a.Invalid(name, "name is neither a standard finalizer name nor is it fully qualified")
+	}
+}
+
+// PortOrName checks a port that is given by number or by name.
+func (a At) PortOrName(port intstr.IntOrString) {
+	if port.Type == intstr.Int {
+		a.Port(port.IntVal)
+	} else {
+		a.Is(port.StrVal, validation.IsValidPortName)
+	}
+}
+
+// CountOrPercent checks a value that is a count or a percentage.
+func (a At) CountOrPercent(v intstr.IntOrString) {
+	if v.Type == intstr.Int {
+		NonNegative(a, &v.IntVal)
+	} else {
+		a.Problems(v, validation.IsValidPercent(v.StrVal))
+	}
+}
+
+// CountOrShare is CountOrPercent that stops at 100%.
+func (a At) CountOrShare(v intstr.IntOrString) {
+	a.CountOrPercent(v)
+	if v.Type == intstr.String && Magnitude(v) > 100 && len(validation.IsValidPercent(v.StrVal)) == 0 {
+		a.Invalid(v, "must not be greater than 100%")
+	}
+}
+
+// Magnitude is the number in a count or a percentage, or zero if there is none.
+func Magnitude(v intstr.IntOrString) int {
+	if v.Type == intstr.String && len(validation.IsValidPercent(v.StrVal)) == 0 {
+		v.StrVal = strings.TrimSuffix(v.StrVal, "%")
+	}
+	return v.IntValue()
+}

@@ -1,0 +1,35 @@
+// Package kinds lists the kinds that the API server stores, and builds their
+// scheme and their storage. docs/kinds.md says how to add one.
+package kinds
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/generic"
+
+	"github.com/coracle/coracle/internal/api/kinds/kind"
+)
+
+// All returns every built-in kind that is stored.
+func All() []kind.Kind {
+	return slices.Concat[[]kind.Kind]()
+}
+
+// NewStores opens the storage of kinds that are installed in the scheme. The
+// options' codec must encode each resource in its Kind's GroupVersionKind.
+func NewStores(scheme *runtime.Scheme, options generic.RESTOptionsGetter, kinds []kind.Kind) (kind.Stores, error) {
+	stores := kind.Stores{}
+	for _, k := range kinds {
+		if err := k.AddStores(stores, scheme, options); err != nil {
+			for _, version := range stores {
+				for _, store := range version {
+					store.Destroy()
+				}
+			}
+			return nil, fmt.Errorf("serve %s: %w", k.GroupResource(), err)
+		}
+	}
+	return stores, nil
+}
