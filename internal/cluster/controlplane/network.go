@@ -1,8 +1,19 @@
 package controlplane
 
-import "github.com/coracle/coracle/internal/controller"
+import (
+	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/controller/dnsservice"
+	"github.com/coracle/coracle/internal/controller/endpoints"
+	"github.com/coracle/coracle/internal/controller/loadbalancer"
+)
 
-// networkControllers keep Services' endpoints current.
+// networkControllers keep Services' endpoints and addresses current.
 func networkControllers(env controller.Env, config Config) ([]controller.Controller, error) {
-	return nil, nil
+	return []controller.Controller{
+		endpoints.NewSlices(env),
+		endpoints.NewLegacy(env),
+		endpoints.NewMirror(env),
+		loadbalancer.New(env, loadbalancer.Pool(config.Cluster.API.Port())),
+		dnsservice.New(env, config.Cluster.Network.DNS()),
+	}, nil
 }
