@@ -19,17 +19,6 @@ import (
 // eviction is taken to have failed.
 const ConfirmWithin = 2 * time.Minute
 
-// Workload is what decides how many of a pod there should be.
-type Workload struct {
-	UID      types.UID
-	Replicas int32
-}
-
-// Workloads finds the workload behind a pod's controller: the Deployment for a
-// ReplicaSet that has one, and otherwise the controller itself. It returns nil
-// if the controller is gone.
-type Workloads func(namespace string, controller *metav1.OwnerReference) (*Workload, error)
-
 // Assessment is a budget's present state.
 type Assessment struct {
 	// Budget is a copy with its status brought up to date.

@@ -99,7 +99,7 @@ func (s *Scheduler) observe(old, cur metav1.Object) {
 			if e := p.entries[controller.KeyOf(obj)]; e != nil && e.state == unschedulable {
 				s.writing.Add(controller.KeyOf(obj))
 			}
-		case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume:
+		case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume, *corev1.Node:
 			for key := range s.provisioning {
 				s.writing.Add(key)
 			}
