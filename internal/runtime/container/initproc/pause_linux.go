@@ -18,6 +18,7 @@ const pauseUser = 65535
 // reap the pod's orphans.
 func pause() error {
 	signal.Ignore()
+	_ = os.WriteFile("/proc/self/comm", []byte("pause"), 0) // only ps would show the difference
 	if err := enterEmptyRoot(); err != nil {
 		return fmt.Errorf("leave the node's files: %w", err)
 	}
