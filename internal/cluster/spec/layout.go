@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 )
@@ -56,6 +57,9 @@ func (d Dir) Name() string { return filepath.Base(string(d)) }
 // Home is the home that the cluster lies in.
 func (d Dir) Home() Home { return Home(filepath.Dir(filepath.Dir(string(d)))) }
 
+// Description is the file that Load reads.
+func (d Dir) Description() string { return d.join("cluster.json") }
+
 // Etcd holds the API's objects.
 func (d Dir) Etcd() string { return d.join("etcd") }
 
@@ -71,6 +75,14 @@ func (d Dir) Claim() string { return d.join("supervisor.lock") }
 
 // Cgroup records where the running cluster's cgroup is.
 func (d Dir) Cgroup() string { return d.join("cgroup.json") }
+
+// CgroupPrefix starts the name of every cluster's cgroup.
+const CgroupPrefix = "coracle-"
+
+// CgroupName differs for clusters of one name in different homes.
+func (d Dir) CgroupName() string {
+	return fmt.Sprintf("%s%s-%08x", CgroupPrefix, d.Name(), crc32.ChecksumIEEE([]byte(d)))
+}
 
 // Run holds sockets and other files that mean nothing once the cluster stops.
 func (d Dir) Run() string { return d.join("run") }

@@ -10,13 +10,12 @@ import (
 	"github.com/coracle/coracle/internal/pki"
 )
 
-func (d Dir) specFile() string    { return d.join("cluster.json") }
 func (d Dir) secretsFile() string { return d.join("secrets.json") }
 
 // Load reads the cluster's description. The error is fs.ErrNotExist if there is no such cluster.
 func (d Dir) Load() (*Cluster, error) {
 	var c Cluster
-	err := d.read(d.specFile(), &c)
+	err := d.read(d.Description(), &c)
 	switch {
 	case c.Format > Format:
 		return nil, fmt.Errorf("cluster %q has state format %d, and this Coracle reads up to %d; use the newer Coracle that made it",
@@ -24,13 +23,13 @@ func (d Dir) Load() (*Cluster, error) {
 	case err != nil:
 		return nil, err
 	case c.Format < 1 || !c.Network.Nodes.IsValid():
-		return nil, d.damaged(d.specFile(), errors.New("it does not describe a cluster"))
+		return nil, d.damaged(d.Description(), errors.New("it does not describe a cluster"))
 	}
 	return &c, nil
 }
 
 // Save stores the cluster's description. A cluster exists once it has one.
-func (d Dir) Save(c *Cluster) error { return write(d.specFile(), c) }
+func (d Dir) Save(c *Cluster) error { return write(d.Description(), c) }
 
 // Secrets reads the cluster's keys.
 func (d Dir) Secrets() (*pki.Secrets, error) {

@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io/fs"
 	"os"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/linux/cgroup"
 )
-
-const cgroupPrefix = "coracle-"
 
 // createCgroup records the cluster's cgroup before making it, so that whoever
 // comes after a killed supervisor can remove it.
@@ -24,9 +21,7 @@ func createCgroup(dir spec.Dir) (cgroup.Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	home := fnv.New32a() // clusters of different homes may share a name
-	_, _ = home.Write([]byte(dir))
-	group := base.Child(fmt.Sprintf("%s%s-%08x", cgroupPrefix, dir.Name(), home.Sum32()))
+	group := base.Child(dir.CgroupName())
 	record, err := json.Marshal(group)
 	if err != nil {
 		return nil, err
@@ -44,7 +39,7 @@ func Cgroup(dir spec.Dir) (cgroup.Group, error) {
 		return nil, err
 	}
 	var group cgroup.Group
-	if json.Unmarshal(record, &group) != nil || !group.Within(cgroupPrefix) {
+	if json.Unmarshal(record, &group) != nil || !group.Within(spec.CgroupPrefix) {
 		// The record is not synced, because a crash of the machine takes the cgroup too.
 		return nil, fmt.Errorf("%s names no cgroup of Coracle's: %w", dir.Cgroup(), fs.ErrNotExist)
 	}
