@@ -146,19 +146,23 @@ func TestPartsAreRestartedFromTheClustersOwnCopyOfTheProgram(t *testing.T) {
 // over while it loads. Each must do so before the Kubernetes packages have.
 func TestEarlyPartsSkipTheKubernetesPackages(t *testing.T) {
 	t.Parallel()
-	loaded := func(args ...string) string {
-		cmd := exec.Command(rig.Program(t), args...)
-		cmd.Env = append(os.Environ(), "GODEBUG=inittrace=1")
-		out, _ := cmd.CombinedOutput() // out of place, each fails
-		return string(out)
+	cmd := exec.Command(rig.Program(t), "version")
+	cmd.Env = append(os.Environ(), "GODEBUG=inittrace=1")
+	trace, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, trace)
 	}
-	heavy := []string{"init k8s.io/api/core/v1 ", "init k8s.io/client-go/kubernetes/scheme ", "init google.golang.org/grpc "}
-	all := loaded("version")
-	for _, args := range [][]string{{"init"}, {spec.PartCommand, spec.Supervisor, "/nonexistent"}, {spec.PartCommand, spec.Keeper, "/nonexistent", "node"}} {
-		trace := loaded(args...)
-		for _, pkg := range heavy {
-			if !strings.Contains(all, pkg) || strings.Contains(trace, pkg) {
-				t.Errorf("%v: want %q in a full start, and not in this one", args, pkg)
+	position := func(pkg string) int {
+		at := strings.Index(string(trace), pkg+" @")
+		if at < 0 {
+			t.Fatalf("%s is not initialized at all", pkg)
+		}
+		return at
+	}
+	for _, early := range []string{"internal/cluster/early", "internal/runtime/container/initproc", "internal/cli/untranslated"} {
+		for _, heavy := range []string{"k8s.io/api/core/v1", "k8s.io/client-go/kubernetes/scheme", "k8s.io/kubectl/pkg/cmd/options"} {
+			if position(early) > position(heavy) {
+				t.Errorf("%s is initialized after %s", early, heavy)
 			}
 		}
 	}

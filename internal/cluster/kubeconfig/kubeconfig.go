@@ -93,8 +93,8 @@ func Remove(path, name string) error {
 func item(root *yaml.Node, section, name string) *yaml.Node {
 	list := get(root, section)
 	if list == nil || len(list.Content) == 0 {
-		list = &yaml.Node{Kind: yaml.SequenceNode}
-		set(root, section, list)
+		set(root, section, &yaml.Node{Kind: yaml.SequenceNode})
+		list = get(root, section)
 	}
 	if i := slices.IndexFunc(list.Content, named(name)); i >= 0 {
 		return list.Content[i]

@@ -83,7 +83,7 @@ func (p *process) run(ctx context.Context, l launch) error {
 	if l.stop != nil {
 		cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(l.stop()) }, l.patience
 	}
-	// The parent-death signal follows the thread that forked, so that thread also waits.
+	// The parent-death signal follows the thread that forked, so that thread stays until the end.
 	return netns.OnSpareThread(func() error {
 		if l.enter != nil {
 			if err := l.enter(); err != nil {
@@ -93,7 +93,10 @@ func (p *process) run(ctx context.Context, l launch) error {
 		if err := cmd.Start(); err != nil {
 			return err
 		}
-		return p.wait(cmd, l.started)
+		// Another goroutine is outside the namespaces that this thread has entered.
+		ended := make(chan error)
+		go func() { ended <- p.wait(cmd, l.started) }()
+		return <-ended
 	})
 }
 
