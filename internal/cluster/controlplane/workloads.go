@@ -2,11 +2,16 @@ package controlplane
 
 import (
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/controller/cronjob"
+	"github.com/coracle/coracle/internal/controller/daemonset"
 	"github.com/coracle/coracle/internal/controller/deployment"
 	"github.com/coracle/coracle/internal/controller/garbage"
 	"github.com/coracle/coracle/internal/controller/inventory"
+	"github.com/coracle/coracle/internal/controller/job"
 	"github.com/coracle/coracle/internal/controller/namespace"
+	"github.com/coracle/coracle/internal/controller/podgc"
 	"github.com/coracle/coracle/internal/controller/replicaset"
+	"github.com/coracle/coracle/internal/controller/statefulset"
 )
 
 // workloadsControllers run workloads and clean up after them.
@@ -15,10 +20,20 @@ func workloadsControllers(env controller.Env, config Config) ([]controller.Contr
 	if err != nil {
 		return nil, err
 	}
+	releaser, err := job.NewReleaser(env)
+	if err != nil {
+		return nil, err
+	}
 	return []controller.Controller{
 		deployment.New(env),
 		replicaset.New(env),
 		replicaset.NewReplication(env),
+		daemonset.New(env),
+		statefulset.New(env),
+		job.New(env),
+		releaser,
+		cronjob.New(env),
+		podgc.New(env),
 		everything,
 		garbage.New(env, everything),
 		namespace.New(env, everything),

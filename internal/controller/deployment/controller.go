@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -19,6 +17,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 type deployer struct {
@@ -48,7 +47,7 @@ func New(env controller.Env) controller.Controller {
 
 // podChanged wakes a Recreate rollout when an old pod stops, which no ReplicaSet's status shows.
 func (c *deployer) podChanged(old, cur *corev1.Pod) {
-	if old == nil || (cur != nil && !owned.Finished(cur)) {
+	if old == nil || (cur != nil && !podstatus.Finished(cur)) {
 		return
 	}
 	if ref := metav1.GetControllerOfNoCopy(old); ref != nil {
@@ -84,16 +83,8 @@ func (c *deployer) sync(ctx context.Context, d *appsv1.Deployment) (time.Time, e
 			return time.Time{}, fmt.Errorf("delete ReplicaSet %s: %w", set.Name, err)
 		}
 	}
-	return plan.WakeAt, c.report(ctx, d, plan.Deployment)
-}
-
-// report writes the revision annotation along with the status, where it does not raise the generation.
-func (c *deployer) report(ctx context.Context, was, d *appsv1.Deployment) error {
-	if maps.Equal(was.Annotations, d.Annotations) && equality.Semantic.DeepEqual(was.Status, d.Status) {
-		return nil
-	}
-	_, err := c.UpdateStatus(ctx, d)
-	return err
+	// The revision annotation goes with the status, where it does not raise the generation.
+	return plan.WakeAt, c.Report(ctx, d, plan.Deployment)
 }
 
 func (c *deployer) reportScaling(d *appsv1.Deployment, change Change) {
@@ -115,7 +106,7 @@ func (c *deployer) createFailed(ctx context.Context, s State, name string, err e
 	}
 	message := fmt.Sprintf("Failed to create new replica set %q: %v", name, err)
 	c.Events.Event(s.Deployment, corev1.EventTypeWarning, reasonCreateError, message)
-	return errors.Join(err, c.report(ctx, s.Deployment, withCreateError(s, message)))
+	return errors.Join(err, c.Report(ctx, s.Deployment, withCreateError(s, message)))
 }
 
 // avoidCollision changes the next hash, unless the set of that name is the right one and the cache has yet to show it.
@@ -131,5 +122,5 @@ func (c *deployer) avoidCollision(ctx context.Context, d *appsv1.Deployment, nam
 	}
 	next := d.DeepCopy()
 	next.Status.CollisionCount = ptr.To(ptr.Deref(d.Status.CollisionCount, 0) + 1)
-	return c.report(ctx, d, next)
+	return c.Report(ctx, d, next)
 }

@@ -12,6 +12,7 @@ import (
 	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // fenceposts returns how far above and below spec.replicas a rollout may go.
@@ -92,7 +93,7 @@ func (r *rollout) recreate() Stage {
 
 func (r *rollout) mayHavePods(set *appsv1.ReplicaSet) bool {
 	return set.Status.Replicas > 0 || set.Status.ObservedGeneration < set.Generation ||
-		slices.ContainsFunc(r.PodsOf(set), func(pod *corev1.Pod) bool { return !owned.Finished(pod) })
+		slices.ContainsFunc(r.PodsOf(set), func(pod *corev1.Pod) bool { return !podstatus.Finished(pod) })
 }
 
 // scale sets a set's size, and notes the Deployment's size at the time for proportional scaling.

@@ -3,7 +3,6 @@ package owned
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -107,7 +106,7 @@ func (c *Children[T, C]) release(ctx context.Context, owner T, child C) error {
 	if owner.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	_, err := c.setOwners(ctx, owner, child, WithoutOwner(child.GetOwnerReferences(), owner.GetUID()))
+	_, err := c.SetOwners(ctx, owner, child, WithoutOwner(child.GetOwnerReferences(), owner.GetUID()))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("release %s: %w", controller.KeyOf(child), err)
 	}
@@ -122,7 +121,7 @@ func (c *Children[T, C]) adopt(ctx context.Context, owner T, orphans []C) ([]C, 
 	var adopted []C
 	for _, orphan := range orphans {
 		refs := append(WithoutOwner(orphan.GetOwnerReferences(), owner.GetUID()), c.owners.Ref(owner))
-		child, err := c.setOwners(ctx, owner, orphan, refs)
+		child, err := c.SetOwners(ctx, owner, orphan, refs)
 		if apierrors.IsNotFound(err) {
 			continue
 		}
@@ -134,8 +133,8 @@ func (c *Children[T, C]) adopt(ctx context.Context, owner T, orphans []C) ([]C, 
 	return adopted, nil
 }
 
-// setOwners fails with a conflict if the child has changed, so of two owners that both want it only one wins.
-func (c *Children[T, C]) setOwners(ctx context.Context, owner T, child C, refs []metav1.OwnerReference) (C, error) {
+// SetOwners fails with a conflict if the child has changed, so of two owners that both want it only one wins.
+func (c *Children[T, C]) SetOwners(ctx context.Context, owner T, child C, refs []metav1.OwnerReference) (C, error) {
 	return c.PatchMetadata(ctx, owner, child, map[string]any{"resourceVersion": child.GetResourceVersion(), "ownerReferences": refs})
 }
 
@@ -146,7 +145,7 @@ func (c *Controller[T]) confirmLive(ctx context.Context, owner T) error {
 		return fmt.Errorf("read %s %s: %w", c.config.Kind.Kind, controller.KeyOf(owner), err)
 	}
 	if err != nil || live.GetUID() != owner.GetUID() || live.GetDeletionTimestamp() != nil {
-		return apierrors.NewConflict(c.config.Kind.GroupVersion().WithResource(c.config.Kind.Kind).GroupResource(), owner.GetName(), errors.New("it is being deleted"))
+		return c.deleted(owner)
 	}
 	return nil
 }

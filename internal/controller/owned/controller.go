@@ -8,6 +8,8 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,8 +37,8 @@ type Config[T Object] struct {
 	Selector func(T) labels.Selector
 	// Sync is called only when the caches show every write made for this owner. It must not change its argument.
 	Sync func(ctx context.Context, owner T) (wakeAt time.Time, err error)
-	// Gone, if set, is called in place of Sync for an owner that no longer exists.
-	Gone func(ctx context.Context, key controller.Key) error
+	// Forget, if set, is called in place of Sync for an owner that no longer exists.
+	Forget func(key controller.Key)
 }
 
 // Controller syncs the owners of one kind.
@@ -73,8 +75,8 @@ func (c *Controller[T]) sync(ctx context.Context, key controller.Key) (time.Time
 	if owner, found := c.Get(key); found {
 		return c.config.Sync(ctx, owner)
 	}
-	if c.config.Gone != nil {
-		return time.Time{}, c.config.Gone(ctx, key)
+	if c.config.Forget != nil {
+		c.config.Forget(key)
 	}
 	return time.Time{}, nil
 }
@@ -96,11 +98,22 @@ func (c *Controller[T]) Update(ctx context.Context, owner T) (T, error) {
 	return written, err
 }
 
-// UpdateStatus writes an owner's status.
-func (c *Controller[T]) UpdateStatus(ctx context.Context, owner T) (T, error) {
-	written, err := c.config.Client(owner.GetNamespace()).UpdateStatus(ctx, owner, metav1.UpdateOptions{})
-	c.unseen.noteWrite(owner, c.config.Informer, written, err)
-	return written, err
+// Report writes an owner's status, unless updated is the same as was.
+func (c *Controller[T]) Report(ctx context.Context, was, updated T) error {
+	if equality.Semantic.DeepEqual(was, updated) {
+		return nil
+	}
+	written, err := c.config.Client(was.GetNamespace()).UpdateStatus(ctx, updated, metav1.UpdateOptions{})
+	c.unseen.noteWrite(was, c.config.Informer, written, err)
+	if apierrors.IsNotFound(err) {
+		return c.deleted(was)
+	}
+	return err
+}
+
+// deleted is the error for an owner whose deletion the cache has yet to show. As a conflict, it is retried quietly.
+func (c *Controller[T]) deleted(owner T) error {
+	return apierrors.NewConflict(schema.GroupResource{Resource: c.config.Kind.Kind}, owner.GetName(), errors.New("it has been deleted"))
 }
 
 // Index lets the controller search an informer by owner. A failure is kept for Run.

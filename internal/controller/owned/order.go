@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // Criterion is a ground for deleting one pod before another.
@@ -44,8 +46,8 @@ func (o DeletionOrder) Sorted(pods []*corev1.Pod) []*corev1.Pod {
 
 // Compare is negative if a goes before b, and names the criterion that decided.
 func (o DeletionOrder) Compare(a, b *corev1.Pod) (int, Criterion) {
-	readyA, isReadyA := ReadySince(a)
-	readyB, isReadyB := ReadySince(b)
+	readyA, isReadyA := podstatus.ReadySince(a)
+	readyB, isReadyB := podstatus.ReadySince(b)
 	if order := falseFirst(a.Spec.NodeName != "", b.Spec.NodeName != ""); order != 0 {
 		return order, Unscheduled
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -52,17 +51,9 @@ func NewPod(owner metav1.Object, template *corev1.PodTemplateSpec) *corev1.Pod {
 	}
 }
 
-// CreateAll creates pods in batches that double, and stops after a batch with a
-// failure: a quota that refuses them all costs one request and one event.
+// CreateAll creates pods with a slow start.
 func (p Pods[T]) CreateAll(ctx context.Context, owner T, pods []*corev1.Pod) error {
-	for size := 1; len(pods) > 0; size *= 2 {
-		batch := pods[:min(size, len(pods))]
-		pods = pods[len(batch):]
-		if err := Each(batch, func(pod *corev1.Pod) error { return p.create(ctx, owner, pod) }); err != nil {
-			return UnlessNamespaceTerminating(err)
-		}
-	}
-	return nil
+	return UnlessNamespaceTerminating(SlowStart(pods, func(pod *corev1.Pod) error { return p.create(ctx, owner, pod) }))
 }
 
 func (p Pods[T]) create(ctx context.Context, owner T, pod *corev1.Pod) error {
@@ -98,54 +89,23 @@ func Each[I any](items []I, request func(I) error) error {
 	return group.Wait()
 }
 
+// SlowStart is Each in batches that double. It stops after a batch with a
+// failure, so a quota that refuses everything costs one request and one event.
+func SlowStart[I any](items []I, request func(I) error) error {
+	for size := 1; len(items) > 0; size *= 2 {
+		batch := items[:min(size, len(items))]
+		items = items[len(batch):]
+		if err := Each(batch, request); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // UnlessNamespaceTerminating drops the refusal to create in a namespace that is being deleted, which no retry cures.
 func UnlessNamespaceTerminating(err error) error {
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
 	return err
-}
-
-// Finished reports whether a pod has succeeded or failed.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// Active reports whether a pod is neither finished nor being deleted.
-func Active(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
-
-// ReadySince returns when a pod became ready, if it is.
-func ReadySince(pod *corev1.Pod) (since time.Time, ready bool) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
-			return condition.LastTransitionTime.Time, true
-		}
-	}
-	return time.Time{}, false
-}
-
-// Ready reports whether a pod is ready.
-func Ready(pod *corev1.Pod) bool {
-	_, ready := ReadySince(pod)
-	return ready
-}
-
-// Available reports whether a pod has been ready for minReadySeconds. If it only needs more time, at says until when.
-func Available(pod *corev1.Pod, minReadySeconds int32, now time.Time) (available bool, at time.Time) {
-	since, ready := ReadySince(pod)
-	if !ready || minReadySeconds == 0 || since.IsZero() {
-		return ready && minReadySeconds == 0, time.Time{}
-	}
-	if at = since.Add(time.Duration(minReadySeconds) * time.Second); now.Before(at) {
-		return false, at
-	}
-	return true, time.Time{}
-}
-
-// Sooner returns the earlier of two wake-up times, where zero means never.
-func Sooner(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }

@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
@@ -60,11 +59,7 @@ func (r *replicator[T]) sync(ctx context.Context, owner T) (time.Time, error) {
 	set, now := r.view(owner), time.Now()
 	plan := Decide(State{Set: set, Pods: pods, Related: func() []*corev1.Pod { return r.related(owner) }, Now: now})
 	err = r.apply(ctx, owner, plan)
-	if status := plan.StatusAfter(err, now); !equality.Semantic.DeepEqual(status, set.Status) {
-		_, statusErr := r.UpdateStatus(ctx, r.withStatus(owner, status))
-		err = errors.Join(err, statusErr)
-	}
-	return plan.WakeAt, err
+	return plan.WakeAt, errors.Join(err, r.Report(ctx, owner, r.withStatus(owner, plan.StatusAfter(err, now))))
 }
 
 func (r *replicator[T]) apply(ctx context.Context, owner T, plan Plan) error {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // State is what a decision about one set rests on.
@@ -44,7 +45,7 @@ type Surplus struct {
 
 // Decide compares a set's active pods with its spec.
 func Decide(s State) Plan {
-	active := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool { return !owned.Active(pod) })
+	active := slices.DeleteFunc(slices.Clone(s.Pods), func(pod *corev1.Pod) bool { return !podstatus.Active(pod) })
 	var plan Plan
 	plan.Status, plan.WakeAt = status(s.Set, active, s.Now)
 	if s.Set.DeletionTimestamp != nil {
@@ -62,7 +63,7 @@ func surplus(s State, active []*corev1.Pod, count int) []Surplus {
 	order := owned.DeletionOrder{Now: s.Now, OnNode: map[string]int{}}
 	if s.Related != nil {
 		for _, pod := range s.Related() {
-			if owned.Active(pod) {
+			if podstatus.Active(pod) {
 				order.OnNode[pod.Spec.NodeName]++
 			}
 		}
@@ -85,10 +86,10 @@ func status(set *appsv1.ReplicaSet, active []*corev1.Pod, now time.Time) (status
 		if fullyLabelled.Matches(labels.Set(pod.Labels)) {
 			status.FullyLabeledReplicas++
 		}
-		if owned.Ready(pod) {
+		if podstatus.Ready(pod) {
 			status.ReadyReplicas++
 		}
-		available, at := owned.Available(pod, set.Spec.MinReadySeconds, now)
+		available, at := podstatus.Available(pod, set.Spec.MinReadySeconds, now)
 		if available {
 			status.AvailableReplicas++
 		}
