@@ -31,7 +31,7 @@ type history struct {
 // tracker decides what becomes of nodes, given what was heard from them and when.
 type tracker struct {
 	scale   timescale.Scale
-	nodes map[string]*history
+	nodes   map[string]*history
 	zones   Zones
 	unready sets.Set[string]
 	// admitted is when each zone last let a node start evicting.
