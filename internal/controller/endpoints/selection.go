@@ -42,7 +42,7 @@ func watchSelection(loop *controller.Loop, env controller.Env) selection {
 	}
 	controller.WatchKeys(loop, core.Services().Informer())
 	controller.Watch(loop, core.Pods().Informer(), func(old, cur *corev1.Pod) {
-		if old != nil && cur != nil && sliceutil.GetPodUpdateProjectionKey(old, cur) == nil {
+		if old != nil && cur != nil && old.Status.Phase == cur.Status.Phase && sliceutil.GetPodUpdateProjectionKey(old, cur) == nil {
 			return
 		}
 		for _, pod := range []*corev1.Pod{old, cur} {

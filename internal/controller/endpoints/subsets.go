@@ -1,3 +1,4 @@
+//nolint:staticcheck // Endpoints are deprecated, and this file is what keeps them working.
 package endpoints
 
 import (

@@ -157,6 +157,8 @@ func install(plan addressing.Plan, rules []nft.Rule) error {
 		inside = append(inside, nft.All(nft.In(nft.DestAddr, ours), nft.Accept()))
 	}
 	table.Hook("arriving", nft.Arriving, append(append(inside, rules...), nft.Reject(nft.NetUnreachable))...)
+	// If a Service in the fabric gave a SYN its destination, the copy must not pass for a second connection.
+	table.Hook("output", nft.OutputRaw, nft.All(nft.HasMark(0), nft.Accept()), nft.Untrack())
 	if err := table.Commit(); err != nil {
 		return err
 	}

@@ -143,6 +143,9 @@ func Divert(to netip.AddrPort) Rule {
 // Masquerade gives the connection the source address of the link that it leaves by.
 func Masquerade() Rule { return Rule{&expr.Masq{FullyRandom: true}} }
 
+// Untrack keeps the packet from connection tracking, and so from NAT.
+func Untrack() Rule { return Rule{&expr.Notrack{}} }
+
 // Report copies the packet to the program that listens to a log group.
 func Report(group uint16) Rule {
 	return Rule{&expr.Log{Key: 1 << unix.NFTA_LOG_GROUP, Group: group}}

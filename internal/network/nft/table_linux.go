@@ -90,10 +90,12 @@ type Hook struct {
 	priority *nftables.ChainPriority
 }
 
-// The NAT hooks see only a connection's first packet. Arriving runs after ArrivingNAT.
+// The NAT hooks see only a connection's first packet. Arriving runs after ArrivingNAT,
+// and OutputRaw before connection tracking.
 var (
 	ArrivingNAT = Hook{nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest}
 	Arriving    = Hook{nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityFilter}
+	OutputRaw   = Hook{nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityRaw}
 	OutputNAT   = Hook{nftables.ChainTypeNAT, nftables.ChainHookOutput, nftables.ChainPriorityNATDest}
 	LeavingNAT  = Hook{nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource}
 )

@@ -20,6 +20,7 @@ import (
 // healthChecks serve each Service's healthCheckNodePort, where a load balancer
 // learns whether this node has endpoints for it.
 type healthChecks struct {
+	listen    func(netip.AddrPort) (net.Listener, error)
 	byService map[controller.Key]*healthCheck
 	serving   sync.WaitGroup
 }
@@ -50,16 +51,13 @@ func (h *healthChecks) update(at Place, key controller.Key, service *corev1.Serv
 		check.endpoints.Store(count)
 		return nil
 	}
-	listener, err := net.Listen("tcp4", netip.AddrPortFrom(at.Address, uint16(port)).String())
+	listener, err := h.listen(netip.AddrPortFrom(at.Address, uint16(port)))
 	if err != nil {
 		return fmt.Errorf("serve the health check of Service %s: %w", key, err)
 	}
 	check = &healthCheck{service: key, port: port}
 	check.endpoints.Store(count)
 	check.server.Handler, check.server.ReadHeaderTimeout = check, 10*time.Second
-	if h.byService == nil {
-		h.byService = map[controller.Key]*healthCheck{}
-	}
 	h.byService[key] = check
 	h.serving.Go(func() { _ = check.server.Serve(listener) }) // it ends with Close
 	return nil

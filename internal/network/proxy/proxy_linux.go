@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -56,6 +57,7 @@ type Proxy struct {
 func New(config Config, services *catalog.Catalog) *Proxy {
 	p := &Proxy{config: config, catalog: services, ready: make(chan struct{})}
 	p.isReady = sync.OnceFunc(func() { close(p.ready) })
+	p.health = healthChecks{listen: p.listen, byService: map[controller.Key]*healthCheck{}}
 	p.loop = controller.NewLoop("service-proxy", 1, p.sync)
 	services.WatchServices(p.loop)
 	services.WatchEndpoints(p.loop)
@@ -100,6 +102,14 @@ func (p *Proxy) sync(_ context.Context, key controller.Key) (time.Time, error) {
 	}
 	p.isReady()
 	return time.Time{}, p.health.update(p.place(), key, p.catalog.Service(key), p.catalog.Slices(key))
+}
+
+func (p *Proxy) listen(at netip.AddrPort) (listener net.Listener, err error) {
+	err = netns.DoIn(p.config.NS, func() error {
+		listener, err = net.Listen("tcp4", at.String())
+		return err
+	})
+	return listener, err
 }
 
 func (p *Proxy) dropRules() error {
