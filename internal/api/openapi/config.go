@@ -19,7 +19,7 @@ const kindsExtension = "x-kubernetes-group-version-kind"
 // Schemas describes the built-in types of some schemes.
 type Schemas struct {
 	version string
-	namer *endpoints.DefinitionNamer
+	namer   *endpoints.DefinitionNamer
 }
 
 // NewSchemas describes the types in schemes, as those of a Kubernetes version.

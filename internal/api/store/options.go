@@ -39,6 +39,7 @@ func (t typed) GetRESTOptions(resource schema.GroupResource, example runtime.Obj
 		return options, fmt.Errorf("store %s: %w", resource, err)
 	}
 	protobuf, _ := runtime.SerializerInfoForMediaType(t.codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
+	options.Decorator = t.store.followed(options.Decorator)
 	options.StorageConfig.EncodeVersioner = version
 	options.StorageConfig.Codec = t.codecs.CodecForVersions(protobuf.Serializer, protobuf.Serializer, version, runtime.InternalGroupVersioner)
 	return options, nil

@@ -13,6 +13,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/cacher"
@@ -27,6 +28,8 @@ import (
 // Store is a connection to etcd. It asks only for a client, so an etcd in
 // another process can stand where the embedded one does.
 type Store struct {
+	Usage Usage
+
 	client    *kubernetes.Client
 	compactor interface {
 		etcd3.Compactor
@@ -44,6 +47,7 @@ type Store struct {
 
 func newStore(client *clientv3.Client, stopped <-chan struct{}, stopEtcd func()) *Store {
 	s := &Store{
+		Usage:     Usage{used: map[schema.GroupResource]*atomic.Bool{}},
 		client:    &kubernetes.Client{Client: client},
 		compactor: etcd3.NewCompactor(client, storagebackend.DefaultCompactInterval, clock.RealClock{}, nil),
 		stopped:   stopped,

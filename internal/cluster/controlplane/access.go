@@ -1,8 +1,13 @@
 package controlplane
 
-import "github.com/coracle/coracle/internal/controller"
+import (
+	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/controller/account"
+)
 
 // accessControllers guard the API: accounts, roles, certificates and quotas.
 func accessControllers(env controller.Env, config Config) ([]controller.Controller, error) {
-	return nil, nil
+	return []controller.Controller{
+		account.NewDefaults(env, config.Secrets.Cluster.PEM.Cert),
+	}, nil
 }

@@ -1,0 +1,44 @@
+package compatibility
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+)
+
+func api() area {
+	const noFairness = "requests are limited only by how many are in flight"
+	return area{
+		title: "API server",
+		inert: []inert{
+			inertKind[*flowcontrolv1.FlowSchema](noFairness),
+			inertKind[*flowcontrolv1.PriorityLevelConfiguration](noFairness),
+			inertKind[*networkingv1.ServiceCIDR]("cluster IPs come from the cluster's one Service range"),
+			inertKind[*networkingv1.IPAddress]("cluster IPs are tracked by the Services that hold them"),
+			inertField("metadata.annotations[kubernetes.io/enforce-mountable-secrets]", "pods may mount any Secret of their namespace",
+				func(account *corev1.ServiceAccount) bool {
+					return account.Annotations["kubernetes.io/enforce-mountable-secrets"] == "true"
+				}),
+		},
+		differences: []difference{
+			{"Controllers and the scheduler act as `system:apiserver`, and the `system:controller:*` roles and their accounts do not exist.",
+				"They run inside the API server's process. Webhooks and policies that match on the user see that name."},
+			{"A new role, binding, LimitRange, class or webhook is in force for the next request.",
+				"The write is answered once the admission caches have it. Upstream has a short delay."},
+			{"Service account tokens are signed with ES256, and those of pods last the hour that they ask for.",
+				"An RSA key takes longer to make than the cluster takes to start. Upstream's extension to a year is for old clients."},
+			{"A node that registers as Ready gets no not-ready taint.", "The taint would be removed at once."},
+			{"A node may choose its own labels when it registers, `node-role.kubernetes.io/*` included, and may read namespaces, other nodes, volumes and endpoints.",
+				"No kubeadm labels it afterwards, and its agent also does the work of kube-proxy and DNS."},
+			{"There are no IPAddress, FlowSchema or PriorityLevelConfiguration objects unless you make them, and no `kube-apiserver` Lease.",
+				"The parts of upstream that write them do not run."},
+			{"Services are IPv4 only. `PreferDualStack` gives one address and `RequireDualStack` is refused, as on any single-stack cluster.",
+				"The cluster has one Service range."},
+			{"An APIService for a built-in group, such as metrics-server's, is stored without its `spec.service`.",
+				"The built-in group keeps answering, so the usual manifests do no harm."},
+			{"`/openapi` leaves out aggregated APIs, and the addresses in `/openapi/v3` carry no hash.",
+				"Documents are built on first use. `kubectl explain` does not know an aggregated kind; everything else works on it."},
+			{"There is no audit log, encryption at rest, bootstrap token or OpenID Connect sign-in.", "Upstream has none without flags or kubeadm."},
+		},
+	}
+}

@@ -1,0 +1,10 @@
+package compatibility
+
+import "sync"
+
+// areas is the whole table, in the page's order.
+var areas = sync.OnceValue(func() []area {
+	return []area{
+		api(),
+	}
+})

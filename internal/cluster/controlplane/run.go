@@ -1,0 +1,73 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/coracle/coracle/internal/api"
+	"github.com/coracle/coracle/internal/controller"
+)
+
+// Run runs a control plane until ctx ends or one of its parts fails.
+func Run(ctx context.Context, config Config) error {
+	// The server stops last, so that no controller sees it go.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	started := context.AfterFunc(ctx, stopServing)
+	server, err := api.Start(serving, apiConfig(config))
+	started()
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(server.Running(), cancel)()
+	err = runControllers(ctx, server, config)
+	stopServing()
+	return errors.Join(err, server.Wait())
+}
+
+func apiConfig(config Config) api.Config {
+	return api.Config{
+		EtcdDir:   config.Dir.Etcd(),
+		RunDir:    config.Dir.Run(),
+		Secrets:   config.Secrets,
+		Listeners: config.Listeners,
+		Address:   config.Cluster.InsideAPI(),
+		Hosts:     []string{config.Cluster.API.Addr().String()},
+		Services:  config.Cluster.Network.Services,
+	}
+}
+
+func runControllers(ctx context.Context, server *api.Server, config Config) error {
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	defer events.Shutdown()
+	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: server.Client.CoreV1().Events("")})
+	env := controller.Env{
+		Client: server.Client, Config: server.Loopback, Informers: server.Informers,
+		Events: events, TimeScale: config.Cluster.TimeScale, Usage: server.Usage(),
+	}
+	var all []controller.Controller
+	for _, list := range []func(controller.Env, Config) ([]controller.Controller, error){
+		accessControllers, schedulingControllers, workloadsControllers, networkControllers, metricsControllers,
+	} {
+		controllers, err := list(env, config)
+		if err != nil {
+			return err
+		}
+		all = append(all, controllers...)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	env.Informers.StartWithContext(ctx)
+	for _, c := range all {
+		group.Go(func() error { return c.Run(ctx) })
+	}
+	return group.Wait()
+}
