@@ -9,12 +9,33 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/generic"
 
+	"github.com/coracle/coracle/internal/api/kinds/admissionregistration"
+	"github.com/coracle/coracle/internal/api/kinds/apps"
+	"github.com/coracle/coracle/internal/api/kinds/autoscaling"
+	"github.com/coracle/coracle/internal/api/kinds/batch"
+	"github.com/coracle/coracle/internal/api/kinds/certificates"
+	"github.com/coracle/coracle/internal/api/kinds/coordination"
+	"github.com/coracle/coracle/internal/api/kinds/core"
+	"github.com/coracle/coracle/internal/api/kinds/devices"
+	"github.com/coracle/coracle/internal/api/kinds/discovery"
+	"github.com/coracle/coracle/internal/api/kinds/flowcontrol"
 	"github.com/coracle/coracle/internal/api/kinds/kind"
+	"github.com/coracle/coracle/internal/api/kinds/networking"
+	"github.com/coracle/coracle/internal/api/kinds/node"
+	"github.com/coracle/coracle/internal/api/kinds/policy"
+	"github.com/coracle/coracle/internal/api/kinds/rbac"
+	"github.com/coracle/coracle/internal/api/kinds/scheduling"
+	"github.com/coracle/coracle/internal/api/kinds/storage"
 )
 
 // All returns every built-in kind that is stored.
 func All() []kind.Kind {
-	return slices.Concat[[]kind.Kind]()
+	return slices.Concat(
+		admissionregistration.Kinds(), apps.Kinds(), autoscaling.Kinds(), batch.Kinds(), certificates.Kinds(),
+		coordination.Kinds(), core.Kinds(), devices.Kinds(), discovery.Kinds(), flowcontrol.Kinds(),
+		networking.Kinds(), node.Kinds(), policy.Kinds(), rbac.Kinds(), scheduling.Kinds(),
+		storage.Kinds(),
+	)
 }
 
 // NewStores opens the storage of kinds that are installed in the scheme. The

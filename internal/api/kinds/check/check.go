@@ -84,6 +84,14 @@ func (a At) Present(value string) bool {
 	return value != ""
 }
 
+// NotEmpty requires a list or map to have items, and says whether it has.
+func (a At) NotEmpty(count int, detail string) bool {
+	if count == 0 {
+		a.Required(detail)
+	}
+	return count > 0
+}
+
 // Problems reports each of a library check's complaints about a value.
 func (a At) Problems(value any, problems []string) {
 	for _, problem := range problems {
@@ -170,6 +178,13 @@ type Integer interface{ ~int32 | ~int64 }
 func NonNegative[N Integer](at At, n *N) {
 	if n != nil && *n < 0 {
 		at.Invalid(int64(*n), apivalidation.IsNegativeErrorMsg)
+	}
+}
+
+// Counts reports each of the named fields that is below zero.
+func (a At) Counts(counts map[string]int32) {
+	for _, name := range Sorted(counts) {
+		NonNegative(a.Child(name), new(counts[name]))
 	}
 }
 

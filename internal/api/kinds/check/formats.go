@@ -111,3 +111,11 @@ func Magnitude(v intstr.IntOrString) int {
 	}
 	return v.IntValue()
 }
+
+// TokenLifetime checks the seconds for which a service account token is asked. A nil one passes.
+func (a At) TokenLifetime(seconds *int64) {
+	AtLeast(a, seconds, 600, "may not specify a duration less than 10 minutes")
+	if seconds != nil && *seconds > 1<<32 {
+		a.Invalid(*seconds, "may not specify a duration larger than 2^32 seconds")
+	}
+}

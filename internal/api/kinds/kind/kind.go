@@ -76,6 +76,10 @@ type Of[T Object] struct {
 	GracePeriod func(obj T, asked *int64) int64
 	// Collection is what becomes of dependents when a deletion does not say. The default deletes them.
 	Collection rest.GarbageCollectionPolicy
+	// OrphanWarning is given to a deletion that does not say.
+	OrphanWarning string
+	// Permanent says why the named object may not be deleted, if it may not.
+	Permanent func(name string) error
 	// Held keeps a deleted object stored after its last metadata finalizer is gone.
 	Held func(T) bool
 	// ReturnDeleted answers a deletion with the object instead of a Status.
@@ -94,7 +98,7 @@ type Of[T Object] struct {
 	IndexedField string
 
 	Status       *Status[T]
-	Scale        *Scale[T]
+	Scale        Scale[T]
 	Subresources []Subresource[T]
 	// Alias serves the same objects in a second version or group.
 	Alias *Alias[T]
@@ -117,6 +121,8 @@ type Subresource[T Object] struct {
 	Validate func(at check.At, obj, old T)
 	// Ignores names the top-level fields that Prepare restores, which server-side apply must not claim.
 	Ignores []string
+	// UpdateOnly leaves out get and patch.
+	UpdateOnly bool
 }
 
 // Alias is a second wire format for a kind.

@@ -19,11 +19,9 @@ import (
 	"github.com/coracle/coracle/internal/api/kinds/table"
 )
 
-// Scale gives a kind the scale subresource, a view of its spec.replicas.
-type Scale[T Object] struct {
-	// View returns the place of the wanted count, the present count, and the pods' selector.
-	View func(T) (wanted *int32, present int32, selector *metav1.LabelSelector)
-}
+// Scale gives a kind the scale subresource. It returns the place of
+// spec.replicas, the present count, and the pods' selector.
+type Scale[T Object] func(T) (wanted *int32, present int32, selector *metav1.LabelSelector)
 
 type scaleStore[T Object] struct {
 	kind   *Of[T]
@@ -79,7 +77,7 @@ func (s *scaleStore[T]) ConvertToTable(ctx context.Context, obj, options runtime
 
 func (s *scaleStore[T]) scaleOf(object runtime.Object) (*autoscalingv1.Scale, error) {
 	obj := object.(T)
-	wanted, present, labelSelector := s.kind.Scale.View(obj)
+	wanted, present, labelSelector := s.kind.Scale(obj)
 	selector, err := metav1.LabelSelectorAsSelector(labelSelector)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("read the selector of %s: %v", obj.GetName(), err))
@@ -116,7 +114,7 @@ func (u scaleUpdate[T]) UpdatedObject(ctx context.Context, old runtime.Object) (
 	if err != nil {
 		return nil, err
 	}
-	wanted, _, _ := k.Scale.View(obj)
+	wanted, _, _ := k.Scale(obj)
 	*wanted = scale.Spec.Replicas
 	obj.SetResourceVersion(scale.ResourceVersion)
 	obj.SetManagedFields(entries)

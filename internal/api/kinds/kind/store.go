@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
+	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/coracle/coracle/internal/api/kinds/table"
@@ -34,6 +36,8 @@ func (s Stores) Add(version schema.GroupVersion, path string, storage rest.Stora
 type Store struct {
 	*registry.Store
 	shortNames, categories []string
+	orphanWarning          string
+	permanent              func(name string) error
 }
 
 // ShortNames implements rest.ShortNamesProvider.
@@ -41,6 +45,19 @@ func (s *Store) ShortNames() []string { return s.shortNames }
 
 // Categories implements rest.CategoriesProvider.
 func (s *Store) Categories() []string { return s.categories }
+
+// Delete implements rest.GracefulDeleter.
+func (s *Store) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	if s.permanent != nil {
+		if err := s.permanent(name); err != nil {
+			return nil, false, apierrors.NewForbidden(s.DefaultQualifiedResource, name, err)
+		}
+	}
+	if s.orphanWarning != "" && options != nil && options.PropagationPolicy == nil {
+		warning.AddWarning(ctx, "", s.orphanWarning)
+	}
+	return s.Store.Delete(ctx, name, admit, options)
+}
 
 // AddStores implements Kind.
 func (k *Of[T]) AddStores(stores Stores, scheme *runtime.Scheme, options generic.RESTOptionsGetter) error {
@@ -94,11 +111,17 @@ func (k *Of[T]) newRegistry(scheme *runtime.Scheme, rules strategy[T]) *registry
 }
 
 func (k *Of[T]) serve(stores Stores, version schema.GroupVersion, store *registry.Store, rules strategy[T]) {
-	stores.Add(version, k.Resource, &Store{Store: store, shortNames: k.ShortNames, categories: k.Categories})
+	stores.Add(version, k.Resource, &Store{
+		Store: store, shortNames: k.ShortNames, categories: k.Categories, orphanWarning: k.OrphanWarning, permanent: k.Permanent,
+	})
 	addPart := func(part Subresource[T]) {
 		view, rules := *store, partStrategy[T]{strategy: rules, part: part}
 		view.UpdateStrategy, view.ResetFieldsStrategy = rules, rules
-		stores.Add(version, k.Resource+"/"+part.Name, &partStore{store: &view})
+		var served rest.Storage = &partStore{partUpdater{&view}}
+		if part.UpdateOnly {
+			served = &partUpdater{&view}
+		}
+		stores.Add(version, k.Resource+"/"+part.Name, served)
 	}
 	for _, part := range k.Subresources {
 		addPart(part)
@@ -112,24 +135,27 @@ func (k *Of[T]) serve(stores Stores, version schema.GroupVersion, store *registr
 }
 
 // partStore serves get, update and patch for a subresource.
-type partStore struct{ store *registry.Store }
+type partStore struct{ partUpdater }
 
-func (p *partStore) New() runtime.Object { return p.store.New() }
+// partUpdater serves update alone.
+type partUpdater struct{ store *registry.Store }
+
+func (p *partUpdater) New() runtime.Object { return p.store.New() }
 
 // Destroy does nothing: the main resource owns the storage.
-func (p *partStore) Destroy() {}
+func (p *partUpdater) Destroy() {}
 
 func (p *partStore) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
 	return p.store.Get(ctx, name, options)
 }
 
-func (p *partStore) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
+func (p *partUpdater) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	return p.store.Update(ctx, name, info, admitCreate, admitUpdate, false, options)
 }
 
-func (p *partStore) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+func (p *partUpdater) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	return p.store.GetResetFields()
 }
 

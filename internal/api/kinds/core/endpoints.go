@@ -1,0 +1,47 @@
+package core
+
+import (
+	"net"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/api/kinds/kind"
+	"github.com/coracle/coracle/internal/api/kinds/table"
+)
+
+func endpoints() kind.Kind {
+	return &kind.Of[*corev1.Endpoints]{
+		Version:    corev1.SchemeGroupVersion,
+		Resource:   "endpoints",
+		ShortNames: []string{"ep"},
+		Default: func(e *corev1.Endpoints) {
+			for _, subset := range e.Subsets {
+				for i := range subset.Ports {
+					kind.Fill(&subset.Ports[i].Protocol, corev1.ProtocolTCP)
+				}
+			}
+		},
+		CreateOnUpdate: true,
+		Columns:        []table.Column{table.Name, table.Text("Endpoints"), table.Age},
+		Row:            func(e *corev1.Endpoints) []any { return []any{e.Name, readyEndpoints(e), e.CreationTimestamp} },
+	}
+}
+
+func readyEndpoints(e *corev1.Endpoints) string {
+	if len(e.Subsets) == 0 {
+		return table.None
+	}
+	var all []string
+	for _, subset := range e.Subsets {
+		if len(subset.Ports) == 0 {
+			all = append(all, table.Each(subset.Addresses, func(a corev1.EndpointAddress) string { return a.IP })...)
+		}
+		for _, port := range subset.Ports {
+			for _, address := range subset.Addresses {
+				all = append(all, net.JoinHostPort(address.IP, strconv.Itoa(int(port.Port))))
+			}
+		}
+	}
+	return table.FirstFew(all, "")
+}

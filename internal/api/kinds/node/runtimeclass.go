@@ -1,0 +1,24 @@
+// Package node declares the kinds of the node.k8s.io API group.
+package node
+
+import (
+	nodev1 "k8s.io/api/node/v1"
+
+	"github.com/coracle/coracle/internal/api/kinds/check"
+	"github.com/coracle/coracle/internal/api/kinds/kind"
+	"github.com/coracle/coracle/internal/api/kinds/table"
+)
+
+// Kinds returns the group's kinds.
+func Kinds() []kind.Kind {
+	return []kind.Kind{&kind.Of[*nodev1.RuntimeClass]{
+		Version:              nodev1.SchemeGroupVersion,
+		Resource:             "runtimeclasses",
+		ClusterScoped:        true,
+		ValidateUpdate:       func(at check.At, c, old *nodev1.RuntimeClass) { at.Child("handler").Immutable(c.Handler, old.Handler) },
+		CreateOnUpdate:       true,
+		NeedsResourceVersion: true,
+		Columns:              []table.Column{table.Name, table.Text("Handler"), table.Age},
+		Row:                  func(c *nodev1.RuntimeClass) []any { return []any{c.Name, c.Handler, c.CreationTimestamp} },
+	}}
+}
