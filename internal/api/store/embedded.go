@@ -51,9 +51,20 @@ func embeddedConfig(dir string) *embed.Config {
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 100
 	config.QuotaBackendBytes = 8 << 30
 	config.WarningApplyDuration = time.Minute
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(zapcore.NewCore(
-		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(os.Stderr), zapcore.ErrorLevel)))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(realErrors{zapcore.NewCore(
+		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(os.Stderr), zapcore.ErrorLevel)}))
 	return config
+}
+
+// realErrors drops the error that a new member logs for being elected before
+// its first commit to disk. etcd tries again a few seconds later, and succeeds.
+type realErrors struct{ zapcore.Core }
+
+func (c realErrors) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	if entry.Message == "failed to update storage version" {
+		return checked
+	}
+	return c.Core.Check(entry, checked)
 }
 
 // elect makes the member leader without its election timeout. Raft ignores the
