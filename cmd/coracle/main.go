@@ -1,0 +1,12 @@
+// Coracle is a Kubernetes-compatible orchestrator in one program.
+package main
+
+import (
+	"os"
+
+	"github.com/coracle/coracle/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+}

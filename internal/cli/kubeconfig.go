@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/coracle/coracle/internal/cluster"
+)
+
+func newKubeconfig(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "kubeconfig",
+		Short:   "Print the path of a kubeconfig for this cluster alone",
+		Example: `  export KUBECONFIG="$(coracle kubeconfig)"`,
+		Args:    cobra.NoArgs,
+		RunE: a.onCluster(func(_ context.Context, c cluster.Cluster, _ []string) error {
+			if _, err := c.Load(); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintln(a.Out, c.Dir.Kubeconfig())
+			return err
+		}),
+	}
+}

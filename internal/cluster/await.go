@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/coracle/coracle/internal/cluster/control"
+	"github.com/coracle/coracle/internal/cluster/spec"
+)
+
+const (
+	readyPatience = 3 * time.Minute
+	// failuresToGiveUp is how often a part may die while a command waits for it.
+	failuresToGiveUp = 3
+)
+
+// awaitCluster waits until a pod can be created and will run on any node. A
+// stored Ready condition may be from before since, so each node must also have
+// renewed its lease after it.
+func (c Cluster) awaitCluster(ctx context.Context, described *spec.Cluster, before control.State, since time.Time) error {
+	return c.await(ctx, described, before, func(ctx context.Context, w *watcher) error {
+		accounts := w.watch(ctx, w.client.CoreV1().RESTClient(), "serviceaccounts", metav1.NamespaceDefault, &corev1.ServiceAccount{})
+		configMaps := w.watch(ctx, w.client.CoreV1().RESTClient(), "configmaps", metav1.NamespaceDefault, &corev1.ConfigMap{})
+		nodes := w.watchNodes(ctx)
+		err := w.until(ctx, func() string {
+			if !has(accounts, "default/default") || !has(configMaps, "default/kube-root-ca.crt") {
+				return "the control plane"
+			}
+			return ""
+		})
+		if err != nil {
+			return err
+		}
+		c.Progress.Step("Control plane is at %s", Server(described))
+		names := NodeNames(described)
+		if err := w.until(ctx, func() string { return nodes.firstUnready(names, described.Simulated, since) }); err != nil {
+			return err
+		}
+		if described.Simulated > 0 {
+			names = append(names, fmt.Sprintf("%d simulated", described.Simulated))
+		}
+		c.Progress.Step("Nodes are Ready: %s", strings.Join(names, ", "))
+		return nil
+	})
+}
+
+func (c Cluster) awaitNode(ctx context.Context, described *spec.Cluster, before control.State, name string, since time.Time) error {
+	return c.await(ctx, described, before, func(ctx context.Context, w *watcher) error {
+		nodes := w.watchNodes(ctx)
+		return w.until(ctx, func() string { return nodes.firstUnready([]string{name}, 0, since) })
+	})
+}
+
+// await runs wait, and gives up early if a part keeps dying.
+func (c Cluster) await(ctx context.Context, described *spec.Cluster, before control.State, wait func(context.Context, *watcher) error) error {
+	client, err := c.client(described)
+	if err != nil {
+		return err
+	}
+	w := &watcher{client: client, changed: make(chan struct{}, 1)}
+	defer w.running.Wait()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	ctx, cancel := context.WithTimeoutCause(ctx, readyPatience, fmt.Errorf("gave up after %v; the logs are named by: %s", readyPatience, c.Command("status")))
+	defer cancel()
+	w.running.Go(func() { fail(c.watchParts(ctx, before)) })
+	return wait(ctx, w)
+}
+
+func (c Cluster) watchParts(ctx context.Context, before control.State) error {
+	earlier := map[string]int{}
+	for _, part := range before.Parts {
+		earlier[part.Log] = part.Failures
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(200 * time.Millisecond):
+		}
+		state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
+		if err != nil {
+			return fmt.Errorf("%w%s", err, lastLines(c.Dir.Log(spec.Supervisor)))
+		}
+		for _, part := range state.Parts {
+			if part.Failures-earlier[part.Log] >= failuresToGiveUp {
+				return fmt.Errorf("the %s keeps failing: %s%s", strings.TrimSuffix(part.Name+" of "+part.Node, " of "), part.LastFailure, lastLines(part.Log))
+			}
+		}
+	}
+}
+
+// lastLines quotes the end of a log, for an error.
+func lastLines(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	_, _ = file.Seek(-4096, io.SeekEnd) // a shorter file is read from its start
+	tail, err := io.ReadAll(file)
+	if err != nil || len(tail) == 0 {
+		return ""
+	}
+	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
+	return "\nIts log ends:\n  " + strings.Join(lines[max(len(lines)-15, 0):], "\n  ")
+}
+
+// watcher looks again at a condition whenever something that it watches changes.
+type watcher struct {
+	client  kubernetes.Interface
+	changed chan struct{}
+	running sync.WaitGroup
+}
+
+func (w *watcher) watch(ctx context.Context, client cache.Getter, resource, namespace string, kind runtime.Object) cache.Store {
+	poke := func(any) {
+		select {
+		case w.changed <- struct{}{}:
+		default:
+		}
+	}
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, namespace, fields.Everything()),
+		ObjectType:    kind,
+		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: poke, UpdateFunc: func(_, cur any) { poke(cur) }},
+	})
+	w.running.Go(func() { informer.RunWithContext(ctx) })
+	return store
+}
+
+// until returns once awaited names nothing.
+func (w *watcher) until(ctx context.Context, awaited func() string) error {
+	for what := awaited(); what != ""; what = awaited() {
+		select {
+		case <-ctx.Done():
+			if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) {
+				return fmt.Errorf("waiting for %s: %w", what, cause)
+			}
+			return ctx.Err()
+		case <-w.changed:
+		}
+	}
+	return nil
+}
+
+func has(store cache.Store, key string) bool {
+	_, exists, _ := store.GetByKey(key)
+	return exists
+}
+
+type nodeView struct{ nodes, leases cache.Store }
+
+func (w *watcher) watchNodes(ctx context.Context) nodeView {
+	return nodeView{
+		nodes:  w.watch(ctx, w.client.CoreV1().RESTClient(), "nodes", "", &corev1.Node{}),
+		leases: w.watch(ctx, w.client.CoordinationV1().RESTClient(), "leases", corev1.NamespaceNodeLease, &coordinationv1.Lease{}),
+	}
+}
+
+// firstUnready names one of the nodes that is not ready yet, or else the others if too few of those are.
+func (v nodeView) firstUnready(names []string, others int, since time.Time) string {
+	for _, name := range names {
+		if !v.ready(name, since) {
+			return "node " + name
+		}
+	}
+	if others == 0 {
+		return ""
+	}
+	all := v.nodes.ListKeys()
+	if len(all) < len(names)+others || len(slices.DeleteFunc(all, func(name string) bool { return !v.ready(name, since) })) < len(names)+others {
+		return "the simulated nodes"
+	}
+	return ""
+}
+
+func (v nodeView) ready(name string, since time.Time) bool {
+	node, registered, _ := v.nodes.GetByKey(name)
+	lease, leased, _ := v.leases.GetByKey(corev1.NamespaceNodeLease + "/" + name)
+	if !registered || !leased {
+		return false
+	}
+	renewed := lease.(*coordinationv1.Lease).Spec.RenewTime
+	absent := func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+	}
+	return renewed != nil && renewed.After(since) && isReady(node.(*corev1.Node)) && !slices.ContainsFunc(node.(*corev1.Node).Spec.Taints, absent)
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/coracle/coracle/internal/cluster/kubeconfig"
+	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/pki"
+)
+
+// Server is the URL of the API on the user's machine.
+func Server(described *spec.Cluster) string {
+	address := described.API
+	if address.Addr().IsUnspecified() {
+		address = netip.AddrPortFrom(spec.Loopback(), address.Port())
+	}
+	return "https://" + address.String()
+}
+
+func (c Cluster) admin(described *spec.Cluster) (kubeconfig.Entry, error) {
+	secrets, err := c.Dir.Secrets()
+	if err != nil {
+		return kubeconfig.Entry{}, err
+	}
+	pair, err := secrets.Cluster.Issue(pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}})
+	return kubeconfig.Entry{Name: c.Context(), Server: Server(described), CA: secrets.Cluster.PEM.Cert, Cert: pair.Cert, Key: pair.Key}, err
+}
+
+// publish writes fresh credentials to the cluster's own kubeconfig and to the user's.
+func (c Cluster) publish(described *spec.Cluster) error {
+	admin, err := c.admin(described)
+	if err != nil {
+		return err
+	}
+	if kubeconfig.Add(c.Dir.Kubeconfig(), admin) != nil {
+		// This file holds nothing that cannot be made again.
+		if err := os.RemoveAll(c.Dir.Kubeconfig()); err != nil {
+			return err
+		}
+		if err := kubeconfig.Add(c.Dir.Kubeconfig(), admin); err != nil {
+			return err
+		}
+	}
+	if len(c.UserKubeconfigs) == 0 {
+		return nil
+	}
+	path := kubeconfig.Target(c.UserKubeconfigs)
+	if !slices.Contains(described.Kubeconfigs, path) {
+		described.Kubeconfigs = append(described.Kubeconfigs, path)
+		if err := c.Dir.Save(described); err != nil {
+			return err
+		}
+	}
+	if err := kubeconfig.Add(path, admin); err != nil {
+		c.Progress.Warn("your kubeconfig is unchanged, so kubectl does not point at this cluster: %v\nUse it with: export KUBECONFIG=\"$(%s)\"",
+			err, c.Command("kubeconfig"))
+		return nil
+	}
+	c.Progress.Step("Context %s is current in %s", c.Context(), path)
+	return nil
+}
+
+// withdraw takes the context out of every file that may have it.
+func (c Cluster) withdraw() {
+	paths := slices.Clone(c.UserKubeconfigs)
+	if described, err := c.Dir.Load(); err == nil {
+		paths = append(paths, described.Kubeconfigs...)
+	}
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		if err := kubeconfig.Remove(path, c.Context()); err != nil {
+			c.Progress.Warn("could not take context %s out of a kubeconfig: %v", c.Context(), err)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package part
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/coracle/coracle/internal/cluster/controlplane"
+	"github.com/coracle/coracle/internal/cluster/spec"
+)
+
+// Run is the whole life of a process that the supervisor started. node matters only to an agent.
+func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
+	switch name {
+	case spec.ControlPlane:
+		return controlPlane(ctx, dir)
+	case spec.Host:
+		return Host(ctx, dir, spec.Inherited(0))
+	}
+	return fmt.Errorf("a cluster has no part %q", name)
+}
+
+// controlPlane is handed two listeners: one in the user's network, one in the fabric.
+func controlPlane(ctx context.Context, dir spec.Dir) (err error) {
+	config := controlplane.Config{Dir: dir}
+	if config.Cluster, err = dir.Load(); err != nil {
+		return err
+	}
+	if config.Secrets, err = dir.Secrets(); err != nil {
+		return err
+	}
+	for n := range 2 {
+		file := spec.Inherited(n)
+		listener, err := net.FileListener(file)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return fmt.Errorf("take over the API's listener: %w", err)
+		}
+		config.Listeners = append(config.Listeners, listener)
+	}
+	return controlplane.Run(ctx, config)
+}

@@ -1,0 +1,104 @@
+package demo
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/coracle/coracle/internal/imagebuild"
+)
+
+// ServeCommand, under `coracle demo`, is what the tour's containers run.
+const ServeCommand = "serve"
+
+const imageName = "web:demo"
+
+// Serve is the tour's web server.
+func Serve(ctx context.Context, log io.Writer) error {
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Addr: ":80", ReadHeaderTimeout: time.Minute}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "Hello from %s\n", pod) })
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	fmt.Fprintf(log, "%s is serving on port 80, as process %d\n", pod, os.Getpid())
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// writeImage packs this program, with the C libraries that it has loaded, as a web server.
+func writeImage(path, program string) error {
+	programs, err := libraries(program)
+	if err != nil {
+		return fmt.Errorf("find the program's libraries: %w", err)
+	}
+	programs["/bin/coracle"] = program
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(imagebuild.Image{
+		Tags:     []string{imageName},
+		Programs: programs,
+		Config:   v1.Config{Entrypoint: []string{"/bin/coracle", "demo", ServeCommand}, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/lib"}},
+	}.Write(file), file.Close())
+}
+
+// libraries maps paths in the image to the loader and the shared libraries. A static program has none.
+func libraries(program string) (map[string]string, error) {
+	found := map[string]string{}
+	loader, err := loaderOf(program)
+	if err != nil || loader == "" {
+		return found, err
+	}
+	found[loader] = loader
+	mapped, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(string(mapped)) {
+		if start := strings.IndexByte(line, '/'); start >= 0 && strings.Contains(filepath.Base(line), ".so") {
+			path := strings.TrimSpace(line[start:])
+			found["/lib/"+soName(path)] = path
+		}
+	}
+	return found, nil
+}
+
+func loaderOf(program string) (string, error) {
+	file, err := elf.Open(program)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	for _, segment := range file.Progs {
+		if segment.Type == elf.PT_INTERP {
+			path, err := io.ReadAll(segment.Open())
+			return strings.TrimRight(string(path), "\x00"), err
+		}
+	}
+	return "", nil
+}
+
+// soName is the name that the loader looks for, which the file may have only as a link.
+func soName(path string) string {
+	if file, err := elf.Open(path); err == nil {
+		defer file.Close()
+		if names, err := file.DynString(elf.DT_SONAME); err == nil && len(names) == 1 {
+			return names[0]
+		}
+	}
+	return filepath.Base(path)
+}
