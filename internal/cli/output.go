@@ -82,3 +82,25 @@ func newProgress(w io.Writer) progress {
 func (p progress) Step(format string, args ...any) { p.Note(p.done+format, args...) }
 func (p progress) Warn(format string, args ...any) { p.Note(p.warning+format, args...) }
 func (p progress) Note(format string, args ...any) { fmt.Fprintf(p.w, format+"\n", args...) }
+
+// statusLine is progress that a terminal shows on one line, which each step overwrites.
+type statusLine struct {
+	progress
+	inPlace bool
+}
+
+func (p progress) line() statusLine { return statusLine{p, inColour(p.w)} }
+
+func (s statusLine) show(format string, args ...any) {
+	if s.inPlace {
+		fmt.Fprintf(s.w, "\r\x1b[K"+format, args...)
+	} else {
+		s.Note(format, args...)
+	}
+}
+
+func (s statusLine) clear() {
+	if s.inPlace {
+		s.show("")
+	}
+}

@@ -87,7 +87,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	root.PersistentFlags().StringVar(&a.name, "name", spec.DefaultName, "the cluster's name")
 	completeFlag(root, "name", a.clusterNames)
 	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
-	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newKubectl(a), newKubeconfig(a))
+	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
 	root.AddCommand(newVersion(a), newPart())
 	return root
 }

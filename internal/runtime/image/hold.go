@@ -14,7 +14,9 @@ import (
 // hold keeps layers in the store for as long as the directory Holder exists.
 // Deleting a cluster therefore ends its holds, with nobody having to say so.
 type hold struct {
-	Holder string          `json:"holder"`
+	Holder string `json:"holder"`
+	// Image is empty for the hold of a load or a pull.
+	Image  digest.Digest   `json:"image,omitempty"`
 	Layers []digest.Digest `json:"layers"`
 }
 
@@ -26,7 +28,7 @@ func (s *Store) Hold(nameOrID, holder string) (image Image, err error) {
 		if err != nil {
 			return err
 		}
-		err = errors.Join(s.writeHold(hold{Holder: holder, Layers: x.Images[id].Layers}), s.markUsed(id))
+		err = errors.Join(s.writeHold(hold{Holder: holder, Image: id, Layers: x.Images[id].Layers}), s.markUsed(id))
 		image = s.describe(x, id)
 		return err
 	})
@@ -75,19 +77,31 @@ func readHold(file string) (h hold) {
 	return h
 }
 
-// addHeld adds the layers that are held, and deletes the holds that have lapsed.
-func (s *Store) addHeld(layers map[digest.Digest]bool) error {
+// readHolds returns the holds in force, and the files of those that have lapsed.
+func (s *Store) readHolds() (holds []hold, lapsed []string, err error) {
 	entries, err := os.ReadDir(s.path("holds"))
 	for _, entry := range entries {
 		file := s.path("holds", entry.Name())
 		held := readHold(file)
-		if _, statErr := os.Stat(held.Holder); errors.Is(statErr, fs.ErrNotExist) {
-			err = errors.Join(err, os.Remove(file))
-			continue
+		if _, err := os.Stat(held.Holder); errors.Is(err, fs.ErrNotExist) {
+			lapsed = append(lapsed, file)
+		} else {
+			holds = append(holds, held)
 		}
+	}
+	return holds, lapsed, err
+}
+
+// addHeld adds the layers that are held, and deletes the holds that have lapsed.
+func (s *Store) addHeld(layers map[digest.Digest]bool) error {
+	holds, lapsed, err := s.readHolds()
+	for _, held := range holds {
 		for _, chainID := range held.Layers {
 			layers[chainID] = true
 		}
+	}
+	for _, file := range lapsed {
+		err = errors.Join(err, os.Remove(file))
 	}
 	return err
 }

@@ -30,8 +30,11 @@ import (
 // MaxSize limits an archive once decompressed, and the images of one load or pull once unpacked.
 const MaxSize = 64 << 30
 
-// LastUsedAnnotation carries Image.LastUsed through CRI, in RFC 3339.
-const LastUsedAnnotation = "coracle.dev/last-used"
+// These carry Image.LastUsed, in RFC 3339, and Image.Held through CRI.
+const (
+	LastUsedAnnotation = "coracle.dev/last-used"
+	HeldAnnotation     = "coracle.dev/held"
+)
 
 // ErrNotFound is wrapped by errors about an image that the store lacks.
 var ErrNotFound = errors.New("no such image")
@@ -48,6 +51,8 @@ type Image struct {
 	Platform string    `json:"platform"`
 	Size     int64     `json:"size"`
 	LastUsed time.Time `json:"lastUsed"`
+	// Held says that a container of some cluster uses it. Only List sets it.
+	Held bool `json:"held"`
 
 	Config ocispec.ImageConfig `json:"-"`
 	// Layers are overlayfs's lower directories, topmost first. There is at least one.
@@ -107,9 +112,15 @@ func (s *Store) List() ([]Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	holds, _, err := s.readHolds()
+	if err != nil {
+		return nil, err
+	}
 	images := make([]Image, 0, len(x.Images))
 	for id := range x.Images {
-		images = append(images, s.describe(x, id))
+		image := s.describe(x, id)
+		image.Held = slices.ContainsFunc(holds, func(h hold) bool { return h.Image == id })
+		images = append(images, image)
 	}
 	slices.SortFunc(images, func(a, b Image) int {
 		return cmp.Or(slices.Compare(a.Names, b.Names), slices.Compare(a.Digests, b.Digests))

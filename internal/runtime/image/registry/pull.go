@@ -43,8 +43,9 @@ type Puller struct {
 	Settings Settings
 	// Keychain has the credentials for pulls that bring none.
 	Keychain authn.Keychain
-	// Transport, if set, replaces the default connections.
-	Transport *http.Transport
+
+	// transport, if set, replaces the default connections.
+	transport *http.Transport
 }
 
 // Pull returns the ID of the image that a name stands for now. auth may be nil.
@@ -107,7 +108,7 @@ func (p *Puller) pullFrom(ctx context.Context, from endpoint, full string, auth 
 	if auth != nil && from.mirror == "" { // a pull secret is for the registry that it names
 		credentials = remote.WithAuth(authn.FromConfig(*auth))
 	}
-	connections := newGate(policy, p.Transport)
+	connections := newGate(policy, p.transport)
 	defer connections.close()
 	if err := connections.allow(host); err != nil {
 		return "", err

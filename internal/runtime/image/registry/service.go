@@ -77,8 +77,11 @@ func toCRI(stored image.Image) *cri.Image {
 		Size:        uint64(stored.Size),
 		Pinned:      stored.Loaded,
 		Spec: &cri.ImageSpec{
-			Image:       stored.ID,
-			Annotations: map[string]string{image.LastUsedAnnotation: stored.LastUsed.Format(time.RFC3339Nano)},
+			Image: stored.ID,
+			Annotations: map[string]string{
+				image.LastUsedAnnotation: stored.LastUsed.Format(time.RFC3339Nano),
+				image.HeldAnnotation:     strconv.FormatBool(stored.Held),
+			},
 		},
 	}
 	user, _, _ := strings.Cut(stored.Config.User, ":")
