@@ -36,13 +36,14 @@ func Run(ctx context.Context, config Config) error {
 
 func apiConfig(config Config) api.Config {
 	return api.Config{
-		EtcdDir:   config.Dir.Etcd(),
-		RunDir:    config.Dir.Run(),
-		Secrets:   config.Secrets,
-		Listeners: config.Listeners,
-		Address:   config.Cluster.InsideAPI(),
-		Hosts:     []string{config.Cluster.API.Addr().String()},
-		Services:  config.Cluster.Network.Services,
+		EtcdDir:    config.Dir.Etcd(),
+		RunDir:     config.Dir.Run(),
+		Secrets:    config.Secrets,
+		Listeners:  config.Listeners,
+		Address:    config.Cluster.InsideAPI(),
+		Hosts:      []string{config.Cluster.API.Addr().String()},
+		Services:   config.Cluster.Network.Services,
+		Extensions: []api.Extension{metricsAPI(config)},
 	}
 }
 
