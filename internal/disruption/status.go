@@ -19,6 +19,11 @@ import (
 // eviction is taken to have failed.
 const ConfirmWithin = 2 * time.Minute
 
+// A budget records an eviction by name and second, so a pod that was created in
+// that second may be the evicted one or a StatefulSet's replacement for it. If it
+// is still there after sameSecondDoubt, it is taken for the replacement.
+const sameSecondDoubt = 10 * time.Second
+
 // Assessment is a budget's present state.
 type Assessment struct {
 	// Budget is a copy with its status brought up to date.
@@ -64,12 +69,17 @@ func Assess(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod, workloads 
 // awaitsDeletion carries over the record of a pod whose eviction was granted a short while ago.
 func (a *Assessment) awaitsDeletion(pod *corev1.Pod, granted map[string]metav1.Time, now time.Time) bool {
 	at, found := granted[pod.Name]
-	if !found {
+	if !found || pod.CreationTimestamp.Unix() > at.Unix() {
 		return false
 	}
-	lapses := at.Add(ConfirmWithin)
+	lapses, doubtful := at.Add(ConfirmWithin), pod.CreationTimestamp.Unix() == at.Unix()
+	if doubtful {
+		lapses = at.Add(sameSecondDoubt)
+	}
 	if !now.Before(lapses) {
-		a.NotDeleted = append(a.NotDeleted, pod)
+		if !doubtful {
+			a.NotDeleted = append(a.NotDeleted, pod)
+		}
 		return false
 	}
 	if a.Budget.Status.DisruptedPods == nil {
