@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os/signal"
 
 	"github.com/coracle/coracle/internal/cluster/controlplane"
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -17,6 +18,10 @@ func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 		return controlPlane(ctx, dir)
 	case spec.Host:
 		return Host(ctx, dir, spec.Inherited(0))
+	case spec.Agent:
+		shutdown, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
+		defer stop()
+		return Agent(ctx, dir, node, shutdown.Done())
 	}
 	return fmt.Errorf("a cluster has no part %q", name)
 }

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// origin is the cluster's domain.
-	origin = "cluster.local."
+	// Domain is the cluster's domain.
+	Domain = "cluster.local"
+	origin = Domain + "."
 	// ttl is in seconds. It is short because asking again costs so little.
 	ttl = 5
 	// schemaVersion is the version of the Kubernetes DNS specification that the records follow.

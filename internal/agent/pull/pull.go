@@ -1,0 +1,105 @@
+// Package pull makes a container's image present on the node, as its pull policy
+// asks and with the pod's pull secrets, and tells the story in events.
+package pull
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/distribution/reference"
+	v1 "k8s.io/api/core/v1"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/agent/lifecycle"
+	"github.com/coracle/coracle/internal/runtime"
+)
+
+// Request asks for one container's image.
+type Request struct {
+	Images    runtime.Images
+	Secrets   Secrets
+	Pod       *v1.Pod
+	Container *v1.Container
+	Sandbox   *cri.PodSandboxConfig
+	// Event records an event about the container.
+	Event func(kind, reason, message string)
+}
+
+// Ensure returns the image, or a *lifecycle.Waiting that says why there is none.
+// An image that was loaded by hand is used whatever the policy says.
+func Ensure(ctx context.Context, r Request) (*cri.Image, error) {
+	name := r.Container.Image
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return nil, r.fail("InspectFailed", lifecycle.InvalidImageName,
+			fmt.Sprintf("Failed to apply default image tag %q: couldn't parse image name %q: %v", name, name, err))
+	}
+	spec := &cri.ImageSpec{Image: reference.TagNameOnly(named).String(), UserSpecifiedImage: name}
+	image, err := r.inspect(ctx, spec)
+	switch policy := r.Container.ImagePullPolicy; {
+	case err != nil:
+		return nil, err
+	case image != nil && (image.Pinned || policy != v1.PullAlways):
+		r.Event(v1.EventTypeNormal, "Pulled", fmt.Sprintf("Container image %q already present on machine", name))
+		return image, nil
+	case policy == v1.PullNever:
+		return nil, r.fail(string(lifecycle.ErrImageNeverPull), lifecycle.ErrImageNeverPull,
+			fmt.Sprintf("Container image %q is not present with pull policy of Never", name))
+	}
+	return r.pull(ctx, named, spec)
+}
+
+func (r Request) fail(event string, reason lifecycle.Reason, message string) error {
+	r.Event(v1.EventTypeWarning, event, message)
+	return &lifecycle.Waiting{Reason: reason, Message: message}
+}
+
+func (r Request) inspect(ctx context.Context, spec *cri.ImageSpec) (*cri.Image, error) {
+	status, err := r.Images.ImageStatus(ctx, spec, false)
+	if err != nil {
+		return nil, r.fail("InspectFailed", lifecycle.ImageInspectError, fmt.Sprintf("Failed to inspect image %q: %v", r.Container.Image, err))
+	}
+	return status.GetImage(), nil
+}
+
+func (r Request) pull(ctx context.Context, named reference.Named, spec *cri.ImageSpec) (*cri.Image, error) {
+	name, began := r.Container.Image, time.Now()
+	credentials := r.credentials(ctx, named)
+	r.Event(v1.EventTypeNormal, "Pulling", fmt.Sprintf("Pulling image %q", name))
+	id, err := r.tryEach(ctx, spec, credentials)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	var image *cri.Image
+	if err == nil {
+		if image, err = r.inspect(ctx, &cri.ImageSpec{Image: id}); err != nil {
+			return nil, err
+		}
+		if image == nil {
+			err = errors.New("it was removed as soon as it was pulled")
+		}
+	}
+	if err != nil {
+		r.Event(v1.EventTypeWarning, "Failed", fmt.Sprintf("Failed to pull image %q: %v", name, err))
+		return nil, &lifecycle.Waiting{Reason: lifecycle.ErrImagePull, Message: err.Error()}
+	}
+	took := time.Since(began).Truncate(time.Millisecond)
+	r.Event(v1.EventTypeNormal, "Pulled", fmt.Sprintf("Successfully pulled image %q in %v (%v including waiting). Image size: %d bytes.", name, took, took, image.Size))
+	return image, nil
+}
+
+// tryEach pulls with each credential until one works. Without any, the image
+// service uses the node's own.
+func (r Request) tryEach(ctx context.Context, spec *cri.ImageSpec, credentials []*cri.AuthConfig) (id string, err error) {
+	if len(credentials) == 0 {
+		return r.Images.PullImage(ctx, spec, nil, r.Sandbox)
+	}
+	for _, auth := range credentials {
+		if id, err = r.Images.PullImage(ctx, spec, auth, r.Sandbox); err == nil {
+			break
+		}
+	}
+	return id, err
+}

@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/agent/lifecycle"
+	"github.com/coracle/coracle/internal/agent/podspec"
+	"github.com/coracle/coracle/internal/scheduler/placement"
+)
+
+// requestResize grants the resources that the spec asks for, if the node has room.
+func (w *worker) requestResize() {
+	pod, node := w.state.Pod, w.agent.sized()
+	rejection := w.agent.ledger.reserve(pod, func(others []*v1.Pod) *placement.Rejection {
+		for _, r := range placement.Admit(node, others, &v1.Pod{Spec: pod.Spec}) {
+			if r.Code == placement.Insufficient {
+				return &r
+			}
+		}
+		return nil
+	}, w.poke)
+	if rejection == nil {
+		w.state.Grant()
+		w.state.SourcesChanged()
+		w.agent.ledger.retryResizes()
+		w.resizing = true
+		w.recorder("").note("ResizeStarted", "Pod resize started: %s", resizeSummary(pod, ""))
+		return
+	}
+	pending := lifecycle.PendingResize{Reason: v1.PodReasonDeferred, Message: shortage(rejection.Resource, rejection.Need, rejection.Used, rejection.Capacity)}
+	if rejection.Need > rejection.Capacity {
+		pending = lifecycle.PendingResize{
+			Reason:  v1.PodReasonInfeasible,
+			Message: fmt.Sprintf("Node didn't have enough capacity: %s, requested: %d, capacity: %d", rejection.Resource, rejection.Need, rejection.Capacity),
+		}
+	}
+	if old := w.state.Pending; old == nil || old.Reason != pending.Reason {
+		w.recorder("").warn("Resize"+pending.Reason, "Pod resize %s: %s", pending.Reason, resizeSummary(pod, pending.Message))
+	}
+	w.state.Pending = &pending
+}
+
+// noteResized announces the end of a resize, whether in place or by restarts.
+func (w *worker) noteResized() {
+	if w.resizing && !w.state.Resizing() && !w.state.Starting() {
+		w.resizing = false
+		w.recorder("").note("ResizeCompleted", "Pod resize completed: %s", resizeSummary(w.state.Allocated(), ""))
+	}
+}
+
+// resizeSummary is the JSON that upstream's resize events end with.
+func resizeSummary(pod *v1.Pod, failure string) []byte {
+	type entry struct {
+		Name      string                  `json:"name"`
+		Resources v1.ResourceRequirements `json:"resources"`
+	}
+	entries := func(containers []v1.Container) (all []entry) {
+		for _, c := range containers {
+			all = append(all, entry{c.Name, c.Resources})
+		}
+		return all
+	}
+	summary, _ := json.Marshal(struct { // These types always encode.
+		InitContainers []entry `json:"initContainers,omitempty"`
+		Containers     []entry `json:"containers"`
+		Error          string  `json:"error,omitempty"`
+	}{entries(pod.Spec.InitContainers), entries(pod.Spec.Containers), failure})
+	return summary
+}
+
+// resize changes cgroups in place. The pod's must never be smaller than a
+// container's, so it grows before them and shrinks after them.
+func (w *worker) resize(ctx context.Context, action lifecycle.Action) {
+	fields, sandbox, events := w.fields(), w.state.Sandbox.ID, w.recorder("")
+	before, after := podspec.PodResources(w.state.Applied()), podspec.PodResources(fields.Pod)
+	changes := map[string]*cri.LinuxContainerResources{}
+	for _, c := range w.state.Containers {
+		if c.ResizesInPlace() {
+			changes[c.Current.ID] = podspec.ContainerResources(fields.Pod, lifecycle.SpecIn(fields.Pod, c.Spec.Name), fields.Node)
+		}
+	}
+	w.task(ctx, func(ctx context.Context) func() {
+		err := w.agent.resizeSandbox(ctx, sandbox, podspec.Widest(before, after))
+		for id, resources := range changes {
+			err = errors.Join(err, w.agent.Runtime.UpdateContainerResources(ctx, id, &cri.ContainerResources{Linux: resources}))
+		}
+		if err == nil {
+			err = w.agent.resizeSandbox(ctx, sandbox, after)
+		}
+		if err != nil && ctx.Err() == nil {
+			events.warn("ResizeError", "Pod resize error: %s", resizeSummary(fields.Pod, err.Error()))
+		}
+		return w.finish(action, lifecycle.Result{Err: err, Pod: fields.Pod})
+	})
+}
+
+func (a *Agent) resizeSandbox(ctx context.Context, id string, resources *cri.LinuxContainerResources) error {
+	_, err := a.Runtime.UpdatePodSandboxResources(ctx, &cri.UpdatePodSandboxResourcesRequest{PodSandboxId: id, Resources: resources})
+	return err
+}

@@ -1,0 +1,103 @@
+package volume
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// dataLink leads to the present version of a volume. Programs watch for its
+// replacement to learn that their configuration has changed.
+const dataLink = "..data"
+
+// publish makes dir show files, so that a reader sees all of the old ones or all
+// of the new. Each name in dir is a link through dataLink, which one rename switches.
+func publish(dir string, files payload, pod *v1.Pod) error {
+	names := map[string]bool{}
+	for path := range files {
+		if !filepath.IsLocal(path) || strings.HasPrefix(filepath.Clean(path), "..") || filepath.Clean(path) == "." {
+			return fmt.Errorf("invalid path: %q must be relative, and must not start with '..'", path)
+		}
+		top, _, _ := strings.Cut(filepath.Clean(path), "/")
+		names[top] = true
+	}
+	version, err := os.Readlink(filepath.Join(dir, dataLink))
+	if err != nil || !holds(filepath.Join(dir, version), files) {
+		if version, err = writeVersion(dir, files, pod); err != nil {
+			return err
+		}
+	}
+	for name := range names {
+		if err := os.Symlink(filepath.Join(dataLink, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return eachEntry(dir, func(path string) error {
+		if name := filepath.Base(path); names[name] || name == dataLink || name == version {
+			return nil
+		}
+		return os.RemoveAll(path)
+	})
+}
+
+// holds says whether a version has exactly these files. Modes cannot change in a pod's life.
+func holds(version string, files payload) bool {
+	for path, want := range files {
+		if have, err := os.ReadFile(filepath.Join(version, path)); err != nil || !bytes.Equal(have, want.data) {
+			return false
+		}
+	}
+	count := 0
+	err := filepath.WalkDir(version, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			count++
+		}
+		return err
+	})
+	return err == nil && count == len(files)
+}
+
+func writeVersion(dir string, files payload, pod *v1.Pod) (name string, err error) {
+	version, err := os.MkdirTemp(dir, time.Now().UTC().Format("..2006_01_02_15_04_05."))
+	if err != nil {
+		return "", err
+	}
+	err = os.Chmod(version, 0o755)
+	for path, content := range files {
+		err = errors.Join(err, writeFile(version, path, content))
+	}
+	link := version + ".link"
+	if err = errors.Join(err, giveToGroup(version, pod, readOnly), os.Symlink(filepath.Base(version), link)); err != nil {
+		return "", errors.Join(err, os.RemoveAll(version), os.RemoveAll(link))
+	}
+	return filepath.Base(version), os.Rename(link, filepath.Join(dir, dataLink))
+}
+
+// writeFile sets modes itself, since they must not depend on the agent's umask.
+func writeFile(dir, path string, content file) error {
+	for _, parent := range strings.Split(filepath.Dir(path), "/") {
+		if dir = filepath.Join(dir, parent); parent == "." {
+			continue
+		}
+		if err := makeDirectory(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	path = filepath.Join(dir, filepath.Base(path))
+	if err := os.WriteFile(path, content.data, content.mode); err != nil {
+		return err
+	}
+	if content.owner != nil {
+		if err := os.Chown(path, int(*content.owner), -1); err != nil {
+			return err
+		}
+	}
+	return os.Chmod(path, content.mode)
+}

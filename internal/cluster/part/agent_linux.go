@@ -1,0 +1,208 @@
+package part
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	goruntime "runtime"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/coracle/coracle/internal/agent"
+	"github.com/coracle/coracle/internal/agent/node"
+	"github.com/coracle/coracle/internal/agent/podspec"
+	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/agent/settings"
+	"github.com/coracle/coracle/internal/agent/volume"
+	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/network/clusterdns"
+	"github.com/coracle/coracle/internal/network/podlink"
+	"github.com/coracle/coracle/internal/pki"
+	"github.com/coracle/coracle/internal/runtime/container"
+	"github.com/coracle/coracle/internal/runtime/image"
+	"github.com/coracle/coracle/internal/runtime/image/registry"
+	"github.com/coracle/coracle/internal/version"
+)
+
+// localNode is a node that runs real containers, while its agent's process is put together.
+type localNode struct {
+	spec.Node
+	cluster    *spec.Cluster
+	clusterDir spec.Dir
+	dir        spec.NodeDir
+
+	client  kubernetes.Interface
+	runtime *container.Runtime
+	images  *registry.Service
+	files   *volume.Store
+}
+
+// Agent is the process that runs a local node's pods, Services and DNS. When
+// shutdown is closed it stops the pods and returns. When ctx ends it leaves them running.
+func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struct{}) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	n, err := openNode(ctx, dir, name)
+	if err != nil {
+		return err
+	}
+	network, err := nodeNetwork(dir, n.cluster, n.Node)
+	if err != nil {
+		return err
+	}
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: n.client.CoreV1().Events("")})
+	pods, nodes, services := n.informers()
+	config, err := n.agentConfig(ctx)
+	if err != nil {
+		return err
+	}
+	config.Events = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: name})
+	config.Services = listers.NewServiceLister(services.GetIndexer())
+	a := agent.New(config)
+	ready, err := agent.Feed(pods, nodes, func(string) *agent.Agent { return a })
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	for _, informer := range []cache.SharedInformer{pods, nodes, services} {
+		group.Go(func() error { informer.RunWithContext(ctx); return nil })
+	}
+	group.Go(func() error { return n.runtime.Run(ctx) })
+	group.Go(func() error { return network.Run(ctx) })
+	group.Go(func() error { return a.Run(ctx, append(ready, services.HasSyncedChecker().Done(), network.Ready())...) })
+	select {
+	case <-shutdown:
+		a.Shutdown(ctx)
+		stop()
+	case <-ctx.Done():
+	}
+	return group.Wait()
+}
+
+func openNode(ctx context.Context, dir spec.Dir, name string) (n *localNode, err error) {
+	n = &localNode{clusterDir: dir, dir: dir.Node(name)}
+	if n.cluster, err = dir.Load(); err != nil {
+		return nil, err
+	}
+	var found bool
+	if n.Node, found = n.cluster.Node(name); !found {
+		return nil, fmt.Errorf("cluster %s has no node %s", dir.Name(), name)
+	}
+	config, err := clientConfig(dir, pki.Identity{User: "system:node:" + name, Groups: []string{"system:nodes"}})
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = agent.Component + "/" + version.Kubernetes
+	if n.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, fmt.Errorf("make the agent's client: %w", err)
+	}
+	store, err := image.Open(dir.Home().Images())
+	if err != nil {
+		return nil, err
+	}
+	n.images = registry.NewService(store, dir.Run())
+	links, err := podlink.Open(n.cluster.Network.PodRange(n.Index))
+	if err != nil {
+		return nil, err
+	}
+	if n.runtime, err = container.Open(ctx, container.Config{Dir: n.dir, Images: store, Network: links}); err != nil {
+		return nil, err
+	}
+	n.files, err = volume.Open(volume.Config{
+		Disk: n.dir.Agent(), Memory: filepath.Join(n.dir.Run(), "agent"), Root: n.dir.Root(), Client: n.client,
+		Aliases: map[string]string{"/proc": "/proc", "/sys": "/sys", "/var/run": filepath.Join(n.dir.Root(), "run")},
+	})
+	return n, err
+}
+
+func (n *localNode) informers() (pods, nodes, services cache.SharedIndexInformer) {
+	where := func(field string) func(*metav1.ListOptions) {
+		return func(options *metav1.ListOptions) {
+			options.FieldSelector = fields.OneTermEqualSelector(field, n.Name).String()
+		}
+	}
+	pods = coreinformers.NewFilteredPodInformer(n.client, metav1.NamespaceAll, 0, nil, where("spec.nodeName"))
+	nodes = coreinformers.NewFilteredNodeInformer(n.client, 0, nil, where("metadata.name"))
+	services = coreinformers.NewServiceInformer(n.client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	for _, informer := range []cache.SharedInformer{pods, nodes, services} {
+		// This only fails on an informer that is running.
+		_ = informer.SetTransform(func(object any) (any, error) {
+			if meta, ok := object.(metav1.Object); ok {
+				meta.SetManagedFields(nil)
+			}
+			return object, nil
+		})
+	}
+	return pods, nodes, services
+}
+
+func (n *localNode) agentConfig(ctx context.Context) (agent.Config, error) {
+	description, err := n.describe(ctx)
+	if err != nil {
+		return agent.Config{}, err
+	}
+	machine, err := n.machine()
+	if err != nil {
+		return agent.Config{}, err
+	}
+	chosen, plan := settings.Default(machine), n.cluster.Network
+	health := node.Health{Capacity: chosen.Capacity(machine), Allocatable: chosen.Allocatable(machine)}
+	release := utilversion.MustParse(version.Kubernetes)
+	return agent.Config{
+		Client: n.client, TimeScale: n.cluster.TimeScale, Description: description,
+		Runtime: n.runtime, Images: n.images, Files: n.files,
+		Checker: probe.Prober{Runtime: n.runtime, UserAgent: fmt.Sprintf("kube-probe/%d.%d", release.Major(), release.Minor())},
+		Health:  func() node.Health { return health },
+		Settings: func() podspec.Settings {
+			return podspec.Settings{
+				DNS:             podspec.DNS{Cluster: plan.DNS().String(), Domain: clusterdns.Domain, Servers: []string{plan.Gateway().String()}},
+				SeccompProfiles: filepath.Join(n.dir.Root(), "var/lib/kubelet/seccomp"),
+				UnsafeSysctls:   chosen.AllowedUnsafeSysctls,
+			}
+		},
+	}, n.runtime.SetLimits(ctx, chosen.Limits(machine))
+}
+
+// machine is the node's size: its cgroup's limits, or else the machine's own.
+func (n *localNode) machine() (settings.Machine, error) {
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return settings.Machine{}, fmt.Errorf("read the machine's size: %w", err)
+	}
+	return settings.Machine{
+		MilliCPU: cmp.Or(n.MilliCPU, int64(goruntime.NumCPU())*1000),
+		Memory:   cmp.Or(n.Memory, int64(system.Totalram)*int64(system.Unit)),
+		PIDs:     32768,
+	}, nil
+}
+
+func (n *localNode) describe(ctx context.Context) (node.Description, error) {
+	engine, err := n.runtime.Version(ctx, "")
+	if err != nil {
+		return node.Description{}, err
+	}
+	description := node.Description{
+		Name: n.Name, Labels: n.Labels, Port: 10250,
+		Address: n.cluster.Network.Node(n.Index).String(), PodCIDR: n.cluster.Network.PodRange(n.Index).String(),
+	}
+	for _, taint := range n.Taints {
+		description.Taints = append(description.Taints, v1.Taint{Key: taint.Key, Value: taint.Value, Effect: v1.TaintEffect(taint.Effect)})
+	}
+	description.Info, err = node.SystemInfo(string(n.dir), n.dir.Run(), engine.RuntimeName+"://"+engine.RuntimeVersion)
+	return description, err
+}
