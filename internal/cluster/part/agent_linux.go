@@ -37,6 +37,9 @@ import (
 	"github.com/coracle/coracle/internal/version"
 )
 
+// nodePIDs is how many processes and threads a node has room for: the kernel's default pid_max.
+const nodePIDs = 32768
+
 // localNode is a node that runs real containers, while its agent's process is put together.
 type localNode struct {
 	spec.Node
@@ -187,7 +190,7 @@ func (n *localNode) machine() (settings.Machine, error) {
 	return settings.Machine{
 		MilliCPU: cmp.Or(n.MilliCPU, int64(goruntime.NumCPU())*1000),
 		Memory:   cmp.Or(n.Memory, int64(system.Totalram)*int64(system.Unit)),
-		PIDs:     32768,
+		PIDs:     nodePIDs,
 	}, nil
 }
 
