@@ -6,5 +6,6 @@ import "sync"
 var areas = sync.OnceValue(func() []area {
 	return []area{
 		api(),
+		network(),
 	}
 })
