@@ -25,6 +25,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/node"
 	"github.com/coracle/coracle/internal/agent/podspec"
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/agent/server"
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -47,10 +48,11 @@ type localNode struct {
 	clusterDir spec.Dir
 	dir        spec.NodeDir
 
-	client  kubernetes.Interface
-	runtime *container.Runtime
-	images  *registry.Service
-	files   *volume.Store
+	client   kubernetes.Interface
+	runtime  *container.Runtime
+	images   *registry.Service
+	files    *volume.Store
+	settings *settings.Settings
 }
 
 // Agent is the process that runs a local node's pods, Services and DNS. When
@@ -87,6 +89,7 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 	}
 	group.Go(func() error { return n.runtime.Run(ctx) })
 	group.Go(func() error { return network.Run(ctx) })
+	group.Go(func() error { return n.serve(ctx, server.Config{Pods: a, Configz: n.settings.Configz}) })
 	group.Go(func() error { return a.Run(ctx, append(ready, services.HasSyncedChecker().Done(), network.Ready())...) })
 	select {
 	case <-shutdown:
@@ -164,6 +167,7 @@ func (n *localNode) agentConfig(ctx context.Context) (agent.Config, error) {
 		return agent.Config{}, err
 	}
 	chosen, plan := settings.Default(machine), n.cluster.Network
+	n.settings = chosen
 	health := node.Health{Capacity: chosen.Capacity(machine), Allocatable: chosen.Allocatable(machine)}
 	release := utilversion.MustParse(version.Kubernetes)
 	return agent.Config{
@@ -200,7 +204,7 @@ func (n *localNode) describe(ctx context.Context) (node.Description, error) {
 		return node.Description{}, err
 	}
 	description := node.Description{
-		Name: n.Name, Labels: n.Labels, Port: 10250,
+		Name: n.Name, Labels: n.Labels, Port: server.Port,
 		Address: n.cluster.Network.Node(n.Index).String(), PodCIDR: n.cluster.Network.PodRange(n.Index).String(),
 	}
 	for _, taint := range n.Taints {
