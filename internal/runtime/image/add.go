@@ -42,9 +42,10 @@ func (s *Store) Load(ctx context.Context, r io.Reader, options LoadOptions) (nam
 	if err := os.Remove(spool.Name()); err != nil { // so that a crash does not leave it behind
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { _ = spool.Close() })() // ends a long copy
 	images, err := archive.Read(r, spool, s.maxSize)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	sources, err := options.name(images)
 	if err != nil {

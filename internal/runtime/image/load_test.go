@@ -118,7 +118,12 @@ func TestEveryFormOfArchiveGivesTheSameImage(t *testing.T) {
 		"linked layers":     it.Tar(t, linked...),
 		"dot slash":         repacked(t, docker, func(e *it.Entry) { e.Name = "./" + e.Name }),
 		"in a folder":       repacked(t, layout, func(e *it.Entry) { e.Name = "My image/" + e.Name }),
-		"padded":            slices.Concat(docker, make([]byte, 10240)),
+		"edited in Notepad": repacked(t, docker, func(e *it.Entry) {
+			if e.Name == "manifest.json" {
+				e.Content = "\xef\xbb\xbf" + e.Content + "\r\n"
+			}
+		}),
+		"padded": slices.Concat(docker, make([]byte, 10240)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

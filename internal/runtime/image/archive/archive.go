@@ -3,7 +3,6 @@
 package archive
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/coracle/coracle/internal/runtime/image/oci"
+	"github.com/coracle/coracle/internal/textfile"
 )
 
 // Image is one image of an archive.
@@ -51,7 +51,10 @@ func Read(r io.Reader, spool *os.File, limit int64) ([]Image, error) {
 func (m *members) decode(name string, into any) error {
 	data, err := oci.ReadDocument(m.blob(name))
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), into)
+		data, err = textfile.Decode(data) // people edit the names in it
+	}
+	if err == nil {
+		err = json.Unmarshal(data, into)
 	}
 	if err != nil {
 		return fmt.Errorf("its %s is corrupt: %w", name[1:], err)

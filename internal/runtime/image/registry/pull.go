@@ -96,11 +96,7 @@ func (p *Puller) pullFrom(ctx context.Context, from endpoint, full string, auth 
 	if from.plainHTTP {
 		policy.Insecure = append([]string{host}, policy.Insecure...)
 	}
-	var options []name.Option
-	if policy.isInsecure(host) {
-		options = append(options, name.Insecure)
-	}
-	ref, err := name.ParseReference(from.reference, options...)
+	ref, err := referenceTo(from.reference, policy.isInsecure(host))
 	if err != nil {
 		return "", err
 	}
@@ -122,6 +118,23 @@ func (p *Puller) pullFrom(ctx context.Context, from endpoint, full string, auth 
 		return "", fmt.Errorf("failed to resolve reference %q: %w", full, explain(err, full, host))
 	}
 	return source.ID, p.Store.AddPulled(ctx, source)
+}
+
+// referenceTo takes the first part of a spelled-out name for its registry.
+// name.ParseReference would take a mirror with no dot in its name for a user of Docker Hub.
+func referenceTo(full string, insecure bool) (name.Reference, error) {
+	var options []name.Option
+	if insecure {
+		options = append(options, name.Insecure)
+	}
+	repository := oci.Repository(full)
+	host, path, _ := strings.Cut(repository, "/")
+	registry, err := name.NewRegistry(host, options...)
+	identifier := full[len(repository)+1:]
+	if oci.IsDigested(full) {
+		return registry.Repo(path).Digest(identifier), err
+	}
+	return registry.Repo(path).Tag(identifier), err
 }
 
 // resolve reads manifests. The config and layers are fetched only if the store opens them.

@@ -249,6 +249,8 @@ func TestMirrors(t *testing.T) {
 	f.wantPull("nginx:alpine", &authn.AuthConfig{Username: "me", Password: "secret"}, "mirrored")
 	f.wantPull(own, nil, "own")
 	f.wantFailure("httpd", nil, "mirror "+f.host+": ")
+	f.Settings = Settings{Mirrors: map[string][]string{"quay.invalid": {"http://dotless/cache"}}}
+	f.wantPull("quay.invalid/library/nginx:alpine", nil, "mirrored")
 }
 
 func TestLoadedImageWinsUntilRemoved(t *testing.T) {
