@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -101,6 +102,7 @@ func (s *Server) openStores(ctx context.Context, p *parts) (err error) {
 	if err := settleWrites(ctx, p.stores, s.Informers); err != nil {
 		return err
 	}
+	p.stores.Add(corev1.SchemeGroupVersion, "componentstatuses", newComponents(s.store.Check))
 	connect.Install(p.stores, p.network)
 	action.Install(p.stores, p.access)
 	backend := Backend{

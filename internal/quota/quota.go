@@ -14,15 +14,24 @@ import (
 	"k8s.io/apiserver/pkg/quota/v1/generic"
 )
 
-// NewConfiguration has the evaluators of the resources that count for more
-// than count/NAME. Admission, which lists nothing, needs no listers.
-func NewConfiguration(listers quota.ListerForResourceFunc) quota.Configuration {
+// Measured has the evaluators of the resources whose objects count for more than one each.
+func Measured(listers quota.ListerForResourceFunc) []quota.Evaluator {
 	list := func(resource string) generic.ListFuncByNamespace {
 		return generic.ListResourceUsingListerFunc(listers, corev1.SchemeGroupVersion.WithResource(resource))
 	}
-	evaluators := []quota.Evaluator{pods(list("pods")), services(list("services")), claims(list("persistentvolumeclaims"))}
-	for _, name := range []string{"configmaps", "resourcequotas", "replicationcontrollers", "secrets"} {
-		evaluators = append(evaluators, generic.NewObjectCountEvaluator(corev1.Resource(name), list(name), corev1.ResourceName(name)))
+	return []quota.Evaluator{pods(list("pods")), services(list("services")), claims(list("persistentvolumeclaims"))}
+}
+
+// Counted names the other core resources that a quota may name without the prefix count/.
+func Counted() []string {
+	return []string{"configmaps", "resourcequotas", "replicationcontrollers", "secrets"}
+}
+
+// ForAdmission configures the admission plugin, which lists nothing.
+func ForAdmission() quota.Configuration {
+	evaluators := Measured(nil)
+	for _, name := range Counted() {
+		evaluators = append(evaluators, generic.NewObjectCountEvaluator(corev1.Resource(name), nil, corev1.ResourceName(name)))
 	}
 	return generic.NewConfiguration(evaluators, map[schema.GroupResource]struct{}{
 		corev1.Resource("events"): {}, {Group: "events.k8s.io", Resource: "events"}: {}, corev1.Resource("bindings"): {},

@@ -61,7 +61,7 @@ func (l library) initialize(plugin admission.Interface, err error) (admission.In
 		caller.SetAuthenticationInfoResolverWrapper(connect.WebhookClients)
 	}
 	if counter, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
-		counter.SetQuotaConfiguration(quota.NewConfiguration(nil))
+		counter.SetQuotaConfiguration(quota.ForAdmission())
 	}
 	if matcher, ok := plugin.(*policy.Plugin); ok {
 		matcher.SetExcludedAdmissionResources(reviews())

@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/internal/controller/namespace"
 	"github.com/coracle/coracle/internal/controller/podgc"
 	"github.com/coracle/coracle/internal/controller/replicaset"
+	"github.com/coracle/coracle/internal/controller/resourcequota"
 	"github.com/coracle/coracle/internal/controller/statefulset"
 )
 
@@ -37,5 +38,6 @@ func workloadsControllers(env controller.Env, config Config) ([]controller.Contr
 		everything,
 		garbage.New(env, everything),
 		namespace.New(env, everything),
+		resourcequota.New(env, everything),
 	}, nil
 }
