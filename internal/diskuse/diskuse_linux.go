@@ -1,4 +1,4 @@
-// Package diskuse measures the disk space that a directory takes, as `du -x` does.
+// Package diskuse measures the disk space that a directory takes.
 package diskuse
 
 import (
@@ -6,43 +6,37 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Use is what a directory and everything in it take.
 type Use struct{ Bytes, Inodes int64 }
 
-// Of counts a file with several names once, and leaves out other file systems
-// and what is deleted meanwhile. A directory that does not exist takes nothing.
+// Of counts a file with several names once, and leaves out what is mounted
+// inside dir and what is deleted meanwhile. A directory that does not exist takes nothing.
 func Of(ctx context.Context, dir string) (use Use, err error) {
 	const blockSize = 512
-	var root *syscall.Stat_t
 	linked := map[uint64]bool{}
-	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var stat unix.Statx_t
 		if err == nil {
-			info, err = entry.Info()
+			err = unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_STATX_DONT_SYNC, unix.STATX_BASIC_STATS, &stat)
 		}
-		// A tree can be deeper than a path is long. That must not stop the measuring of the rest.
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) {
+		switch mounted := path != dir && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0; {
+		// A pod can replace a directory under us, or make a tree deeper than a path is long.
+		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ENAMETOOLONG):
 			return nil
-		}
-		if err != nil {
-			return err
-		}
-		stat := info.Sys().(*syscall.Stat_t)
-		if root == nil {
-			root = stat
-		}
-		switch {
-		case stat.Dev != root.Dev && entry.IsDir():
+		case err != nil:
+			return &fs.PathError{Op: "measure", Path: path, Err: err}
+		case mounted && entry.IsDir():
 			return fs.SkipDir
-		case stat.Dev != root.Dev || linked[stat.Ino]:
+		case mounted || linked[stat.Ino]:
 			return nil
 		case stat.Nlink > 1 && !entry.IsDir():
 			linked[stat.Ino] = true
 		}
-		use.Bytes += stat.Blocks * blockSize
+		use.Bytes += int64(stat.Blocks) * blockSize
 		use.Inodes++
 		return ctx.Err()
 	})
