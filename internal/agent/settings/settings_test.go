@@ -1,0 +1,225 @@
+package settings
+
+import (
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/kubelet/config/v1beta1"
+)
+
+var machine = Machine{MilliCPU: 1500, Memory: 2 << 30, PIDs: 32768}
+
+func kubelet(text string) Document {
+	return Document{Namespace: Namespace, Name: Name, Key: "all", Text: []byte(text)}
+}
+
+func openShift(text string) Document {
+	return Document{Namespace: OpenShiftNamespace, Name: "node-config-compute", Key: OpenShiftKey, Text: []byte(text)}
+}
+
+func resolve(t *testing.T, documents ...Document) *Settings {
+	t.Helper()
+	s, warnings, err := Resolve(machine, documents)
+	if err != nil || len(warnings) > 0 {
+		t.Fatalf("error %v, warnings %q", err, warnings)
+	}
+	return s
+}
+
+const kubeletSample = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+maxPods: 50
+podsPerCore: 10
+kubeReserved: {cpu: 200m, memory: 256Mi}
+systemReserved: {cpu: 0.1, ephemeral-storage: 1Gi, pid: 768}
+evictionHard: {memory.available: 200Mi, nodefs.available: 10%}
+evictionSoft: {memory.available: 300Mi}
+evictionSoftGracePeriod: {memory.available: 1m30s}
+imageGCHighThresholdPercent: 70
+imageGCLowThresholdPercent: 60
+allowedUnsafeSysctls: [net.core.somaxconn, kernel.msg*]
+`
+
+const openShiftSample = `kind: NodeConfig
+kubeletArguments:
+  max-pods: ["50"]
+  pods-per-core: ["10"]
+  kube-reserved: ["cpu=200m,memory=256Mi"]
+  system-reserved: ["cpu=100m", "ephemeral-storage=1Gi, pid=768"]
+  eviction-hard: ["memory.available<200Mi", "nodefs.available<10%"]
+  eviction-soft: ["memory.available<300Mi"]
+  eviction-soft-grace-period: ["memory.available=90s"]
+  image-gc-high-threshold: ["70"]
+  image-gc-low-threshold: ["60"]
+  allowed-unsafe-sysctls: ["net.core.somaxconn,kernel.msg*"]
+`
+
+func TestAllocatableIsCapacityLessReservationsAndThresholds(t *testing.T) {
+	s := resolve(t, kubelet(kubeletSample))
+	for name, want := range map[v1.ResourceName][2]string{
+		"cpu": {"1500m", "1200m"}, "memory": {"2Gi", "1592Mi"}, "ephemeral-storage": {"50Gi", "44Gi"}, "pods": {"20", "20"},
+	} {
+		capacity, allocatable := s.Capacity(machine)[name], s.Allocatable(machine)[name]
+		if got := [2]string{capacity.String(), allocatable.String()}; got != want {
+			t.Errorf("%s: capacity and allocatable are %v, want %v", name, got, want)
+		}
+	}
+	if limits := s.Limits(machine); limits.Memory != 1792<<20 || limits.PIDs != 32000 || limits.LogSize != 10<<20 {
+		t.Errorf("the limits are %+v", limits)
+	}
+}
+
+func TestEveryWayToWriteTheSampleAgrees(t *testing.T) {
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(kubeletSample)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	want := resolve(t, kubelet(kubeletSample)).Configz()
+	for name, document := range map[string]Document{
+		"OpenShift":      openShift(openShiftSample),
+		"BOM and CRLF":   kubelet("\ufeff" + strings.ReplaceAll(kubeletSample, "\n", "\r\n")),
+		"UTF-16":         kubelet(string(wide)),
+		"document marks": kubelet("# ours\n---\n" + kubeletSample + "---\n"),
+		"a quoted count": kubelet(strings.Replace(kubeletSample, "50", `"50"`, 1)),
+	} {
+		if got := resolve(t, document).Configz(); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %v\nwant %v", name, got, want)
+		}
+	}
+}
+
+func TestConfigzIsAKubeletConfigurationThatReadsBack(t *testing.T) {
+	s := resolve(t, kubelet(kubeletSample))
+	data, err := json.Marshal(s.Configz().(map[string]any)["kubeletconfig"])
+	if err != nil {
+		t.Fatal(err)
+	}
+	var upstream v1beta1.KubeletConfiguration
+	if err := json.Unmarshal(data, &upstream); err != nil || upstream.MaxPods != 50 || upstream.EvictionHard["nodefs.available"] != "10%" {
+		t.Errorf("upstream reads %s as %+v, error %v", data, upstream, err)
+	}
+	if again := resolve(t, kubelet(string(data))); !reflect.DeepEqual(again.Configz(), s.Configz()) {
+		t.Errorf("%s reads back as %v", data, again.Configz())
+	}
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	arguments := func(line string) Document { return openShift("kubeletArguments:\n  " + line) }
+	for want, document := range map[string]Document{
+		"key all: line 2: maxPod: no such setting":                    kubelet("podsPerCore: 1\nmaxPod: 3"),
+		"max-pods: no such setting; write maxPods":                    kubelet("max-pods: 3"),
+		`maxPods: "many" is not a whole number`:                       kubelet("maxPods: many"),
+		`maxPods: "1.5" is not a whole number`:                        kubelet("maxPods: 1.5"),
+		"maxPods: want a single value":                                kubelet("maxPods: [1]"),
+		"99999999999 is out of range":                                 kubelet("maxPods: 99999999999"),
+		"maxPods (max-pods) must be at least 1":                       kubelet("maxPods: -4"),
+		"maxPods is set on line 1 and again on line 2":                kubelet("maxPods: 1\nmaxPods: 2"),
+		"line 3: a second YAML document":                              kubelet("maxPods: 1\n---\nmaxPods: 2"),
+		"want lines of the form `key: value`":                         kubelet("maxPods=1"),
+		`"memory.free" is not one of [memory.available`:               kubelet("evictionHard: {memory.free: 1Gi}"),
+		`"1e999999999" is not a quantity`:                             kubelet("kubeReserved: {cpu: '1e999999999'}"),
+		`"NaN%" is not a percentage`:                                  kubelet("evictionHard: {pid.available: NaN%}"),
+		`"90" is not a duration`:                                      kubelet("imageMinimumGCAge: 90"),
+		"sets pid.available, so evictionSoftGracePeriod":              kubelet("evictionSoft: {pid.available: 5%}"),
+		"leave none of the node's memory":                             kubelet("kubeReserved: {memory: 1Gi}\nsystemReserved: {memory: 1Gi}"),
+		`kind: want KubeletConfiguration, not "Pod"`:                  kubelet("kind: Pod"),
+		"(image-gc-low-threshold), which is 90, must be less than im": arguments(`image-gc-low-threshold: ["90"]`),
+		"line 2: max-pods: want a list of strings":                    arguments("max-pods: 10"),
+		"max-pods: want one value in its list, not 2":                 arguments(`max-pods: ["1", "2"]`),
+		"pods-per-cor: no such setting":                               arguments(`pods-per-cor: ["1"]`),
+		`"memory.available>1Gi" is neither`:                           arguments(`eviction-hard: ["memory.available>1Gi"]`),
+		"go under kubeletArguments":                                   openShift(`max-pods: ["10"]`),
+	} {
+		if _, _, err := Resolve(machine, []Document{document}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gives %v, want %q", document.Text, err, want)
+		}
+	}
+}
+
+func TestSettingsWithoutEffectEarnWarnings(t *testing.T) {
+	s, warnings, err := Resolve(machine, []Document{
+		openShift("dnsIP: 0.0.0.0\nkubeletArguments: {node-labels: [a=b]}"), kubelet("cgroupDriver: systemd\nmaxPods: 500"),
+	})
+	if err != nil || s.MaxPods != 500 {
+		t.Fatalf("got %+v, %v", s, err)
+	}
+	for _, want := range []string{"dnsIP, node-labels", "does not act on cgroupDriver", "addresses for 253 pods"} {
+		if !strings.Contains(strings.Join(warnings, "\n"), want) {
+			t.Errorf("no warning of %q in %q", want, warnings)
+		}
+	}
+}
+
+// filled is an informer whose store a test fills.
+type filled struct {
+	cache.SharedIndexInformer
+	store cache.Store
+}
+
+func (f filled) HasSynced() bool       { return true }
+func (f filled) GetStore() cache.Store { return f.store }
+
+func TestLiveSettingsFollowGroupsAndKeepTheLastGood(t *testing.T) {
+	store, events := cache.NewStore(cache.MetaNamespaceKeyFunc), record.NewFakeRecorder(10)
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", Labels: map[string]string{"node-role.kubernetes.io/infra": "true"}}}
+	var applied int64
+	live := NewLive(Config{
+		Machine: machine, Source: &Source{own: filled{store: store}, openShift: filled{store: store}}, Recorder: events,
+		LastGood: []Document{kubelet("maxPods: 7")},
+		Apply: func(s *Settings, _ []Document) error {
+			if applied = s.MaxPods; applied == 13 {
+				return errors.New("the kernel refuses")
+			}
+			return nil
+		},
+	})
+	if got := live.Current().MaxPods; got != 7 {
+		t.Fatalf("it starts with maxPods %d, want the last good 7", got)
+	}
+	step := func(namespace, name string, data map[string]string, maxPods int64, event string) {
+		t.Helper()
+		if err := store.Add(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: data}); err != nil {
+			t.Fatal(err)
+		}
+		live.Refresh(func() *v1.Node { return node })
+		var got string
+		for len(events.Events) > 0 {
+			got += <-events.Events
+		}
+		if live.Current().MaxPods != maxPods || applied != maxPods || !strings.Contains(got, event) || event == "" && got != "" {
+			t.Fatalf("%v: maxPods %d (applied %d) and events %q, want %d and %q", data, live.Current().MaxPods, applied, got, maxPods, event)
+		}
+	}
+	step(OpenShiftNamespace, "node-config-infra", map[string]string{OpenShiftKey: `kubeletArguments: {max-pods: ["10"]}`}, 10, Applied)
+	step(OpenShiftNamespace, "node-config-compute", map[string]string{OpenShiftKey: "nonsense"}, 10, "")
+	groups := map[string]string{"all": "maxPods: 20", "worker.yaml": "maxPods: 30", "control-plane": "maxPods: 1", "big": "maxPods: 40"}
+	step(Namespace, Name, groups, 30, Applied)
+	node.Labels[GroupLabel] = "big"
+	step(Namespace, Name, groups, 40, Applied)
+	step(Namespace, Name, map[string]string{"n1": "maxPods: x"}, 40, "Warning NodeSettingsRejected")
+	step(Namespace, Name, map[string]string{"n1": "maxPods: 13"}, 40, "the kernel refuses")
+	step(Namespace, Name, nil, 10, Applied)
+}
+
+func TestLimiterFollowsTheSettings(t *testing.T) {
+	limiter := NewLimiter()
+	accepted := func() (n int) {
+		for ; n < 10000 && limiter.TryAccept(); n++ {
+		}
+		return n
+	}
+	if limiter.Follow(Default(machine)); accepted() != 10000 {
+		t.Error("the defaults limit requests")
+	}
+	if limiter.Follow(resolve(t, kubelet("{kubeAPIQPS: 1, kubeAPIBurst: 3}"))); accepted() == 10000 || limiter.QPS() != 1 {
+		t.Error("kubeAPIQPS does not limit requests")
+	}
+}
