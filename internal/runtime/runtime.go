@@ -24,6 +24,9 @@ var (
 	ErrTimeout = errors.New("command timed out")
 )
 
+// NotReady is the Reason of a running container that is not ready, whatever its probes say. Only a simulated one has it.
+const NotReady = "NotReady"
+
 // Runtime runs one node's pods. It is safe for concurrent use, and its lists
 // and statuses come from memory.
 type Runtime interface {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 )
@@ -32,6 +33,7 @@ type Config struct {
 type Live struct {
 	config  Config
 	current atomic.Pointer[Settings]
+	node    atomic.Pointer[v1.Node]
 
 	mu sync.Mutex
 	// good are the documents in force, and tried the last that were seen.
@@ -53,17 +55,23 @@ func NewLive(config Config) *Live {
 // Current returns the settings in force.
 func (l *Live) Current() *Settings { return l.current.Load() }
 
-// Refresh follows a change to the ConfigMaps or to the labels of the node, which is nil until it is known.
-func (l *Live) Refresh(node func() *v1.Node) {
+// Follow takes in the node's object, whose labels say which settings are for it.
+func (l *Live) Follow(node *v1.Node) {
+	l.node.Store(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+	l.Refresh()
+}
+
+// Refresh follows a change to the ConfigMaps.
+func (l *Live) Refresh() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := node()
-	if now == nil {
+	node := l.node.Load()
+	if node == nil {
 		return
 	}
-	if documents, known := l.config.Source.documents(now); known && !reflect.DeepEqual(documents, l.tried) {
+	if documents, known := l.config.Source.documents(node); known && !reflect.DeepEqual(documents, l.tried) {
 		l.tried = documents
-		l.try(documents, &v1.ObjectReference{Kind: "Node", Name: now.Name, UID: types.UID(now.Name)})
+		l.try(documents, &v1.ObjectReference{Kind: "Node", Name: node.Name, UID: types.UID(node.Name)})
 	}
 }
 

@@ -189,7 +189,7 @@ func TestLiveSettingsFollowGroupsAndKeepTheLastGood(t *testing.T) {
 		if err := store.Add(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Data: data}); err != nil {
 			t.Fatal(err)
 		}
-		live.Refresh(func() *v1.Node { return node })
+		live.Follow(node)
 		var got string
 		for len(events.Events) > 0 {
 			got += <-events.Events

@@ -1,13 +1,16 @@
 package simulated
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/runtime"
 	"github.com/coracle/coracle/internal/runtime/inventory"
 )
 
@@ -17,23 +20,21 @@ const killedCode = 137
 type container = inventory.Container[containerOwn]
 
 type containerOwn struct {
-	mu     sync.Mutex
-	script script
-	timer  *time.Timer
+	mu      sync.Mutex
+	script  script
+	timer   *time.Timer
+	resting bool
 	// askedAt is when it got its stop signal.
 	askedAt time.Time
 }
 
-// exitAt replaces the container's timer. A zero time leaves it none.
-func (c *containerOwn) exitAt(when time.Time, exit func()) {
+// rest ends the container's waiting for its next change.
+func (c *containerOwn) rest() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.resting = true
 	if c.timer != nil {
 		c.timer.Stop()
-		c.timer = nil
-	}
-	if !when.IsZero() {
-		c.timer = time.AfterFunc(time.Until(when), exit)
 	}
 }
 
@@ -59,6 +60,9 @@ func (r *Runtime) CreateContainer(ctx context.Context, sandboxID string, config 
 		}
 	}
 	status := inventory.NewStatus(inventory.NewID(), config, time.Now().UnixNano())
+	if script.readyAfter != 0 {
+		status.Reason = runtime.NotReady
+	}
 	c := inventory.NewContainer[containerOwn](s, status)
 	c.Own.script = script
 	return c.ID, r.AddContainer(c)
@@ -80,40 +84,65 @@ func (r *Runtime) StartContainer(_ context.Context, id string) error {
 		return err
 	}
 	c.MarkStarted(time.Now().UnixNano())
-	pod, err := r.podOf(s)
-	if err == nil {
-		r.follow(c, pod)
+	if pod, err := r.podOf(s); err == nil { // a pod that is gone is about to be stopped
+		_ = r.follow(c, pod) // its creation checked the annotations
 	}
-	return nil // a pod that is gone is about to be stopped
+	return nil
 }
 
 // PodChanged has a pod's running containers follow its annotations as they are now.
-func (r *Runtime) PodChanged(pod *v1.Pod) {
+// The error names those that it cannot follow.
+func (r *Runtime) PodChanged(pod *v1.Pod) (err error) {
 	for _, s := range r.OfPod(string(pod.UID)) {
 		for _, c := range r.ContainersOf(s) {
 			if c.Running() {
-				r.follow(c, pod)
+				err = cmp.Or(err, r.follow(c, pod))
 			}
 		}
 	}
+	return err
 }
 
-func (r *Runtime) follow(c *container, pod *v1.Pod) {
-	status := c.Status()
-	script, _ := scriptOf(pod, status.Metadata.Name)
+func (r *Runtime) follow(c *container, pod *v1.Pod) error {
+	script, err := scriptOf(pod, c.Status().Metadata.Name)
 	c.Own.mu.Lock()
 	c.Own.script = script
 	c.Own.mu.Unlock()
-	var end time.Time
-	if script.exitAfter != never {
-		end = time.Unix(0, status.StartedAt).Add(script.exitAfter)
+	r.advance(c)
+	return err
+}
+
+// advance brings a running container up to its script, and sets the timer for its next change.
+func (r *Runtime) advance(c *container) {
+	c.Own.mu.Lock()
+	script, age := c.Own.script, time.Since(time.Unix(0, c.Status().StartedAt))
+	reached := func(mark time.Duration) bool { return mark != never && age >= mark }
+	if c.Own.timer != nil {
+		c.Own.timer.Stop()
 	}
-	c.Own.exitAt(end, func() { r.exit(c, script.exitCode) })
+	ahead := slices.DeleteFunc([]time.Duration{script.readyAfter, script.exitAfter}, func(mark time.Duration) bool { return mark <= age })
+	if len(ahead) > 0 && !c.Own.resting {
+		c.Own.timer = time.AfterFunc(slices.Min(ahead)-age, func() { r.advance(c) })
+	}
+	reason := runtime.NotReady
+	if reached(script.readyAfter) {
+		reason = ""
+	}
+	changed := !c.Own.resting && c.Status().Reason != reason
+	if changed {
+		c.Update(func(status *cri.ContainerStatus) { status.Reason = reason })
+	}
+	c.Own.mu.Unlock()
+	if reached(script.exitAfter) {
+		r.exit(c, script.exitCode)
+	} else if changed {
+		r.Changed(c.PodUID)
+	}
 }
 
 func (r *Runtime) exit(c *container, code int32) {
 	if c.Running() {
-		c.Own.exitAt(time.Time{}, nil)
+		c.Own.rest()
 		c.MarkExited(inventory.Exit{At: time.Now().UnixNano(), Code: code})
 		r.Changed(c.PodUID)
 	}
@@ -163,19 +192,12 @@ func (r *Runtime) UpdateContainerResources(_ context.Context, id string, resourc
 }
 
 // Health is what probes of a container find.
-type Health struct {
-	Live, Ready bool
-	// ReadyAt is when a container that is not ready will be, if ever.
-	ReadyAt time.Time
-}
-
-// HealthOf says how a pod's container that started at this time is now.
-func HealthOf(pod *v1.Pod, container string, startedAt, now time.Time) Health {
-	script, _ := scriptOf(pod, container)
-	health := Health{Live: script.live}
-	if script.readyAfter != never {
-		health.ReadyAt = startedAt.Add(script.readyAfter)
-		health.Ready = !now.Before(health.ReadyAt)
+func (r *Runtime) Health(id string) (live, ready bool) {
+	c, err := r.ContainerIn(id, cri.ContainerState_CONTAINER_RUNNING)
+	if err != nil {
+		return false, false
 	}
-	return health
+	c.Own.mu.Lock()
+	defer c.Own.mu.Unlock()
+	return c.Own.script.live, c.Status().Reason != runtime.NotReady
 }

@@ -47,7 +47,7 @@ func New(addresses netip.Prefix, pod func(namespace, name string) (*v1.Pod, erro
 func (r *Runtime) Close() {
 	for _, s := range r.Sandboxes(nil) {
 		for _, c := range r.ContainersOf(s) {
-			c.Own.exitAt(time.Time{}, nil)
+			c.Own.rest()
 		}
 	}
 }
