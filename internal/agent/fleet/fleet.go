@@ -89,14 +89,16 @@ func newFleet(ctx context.Context, config Config, client kubernetes.Interface) *
 			func(options *metav1.ListOptions) { options.FieldSelector = "spec.nodeName!=" }),
 	}
 	f.podLister = listers.NewPodLister(f.pods.GetIndexer())
-	for _, node := range config.Nodes {
-		f.members[node.Name] = f.newMember(node)
-	}
 	return f
 }
 
-// connect has the informers feed the agents, their runtimes and their settings.
+// connect makes the nodes, and has the informers feed their agents, runtimes and settings.
 func (f *fleet) connect() (fed []<-chan struct{}, err error) {
+	for _, node := range f.Nodes {
+		if f.members[node.Name], err = f.newMember(node); err != nil {
+			return nil, err
+		}
+	}
 	for informer, handler := range map[cache.SharedInformer]cache.ResourceEventHandler{
 		f.pods: controller.Changes(f.podChanged), f.nodes: controller.Changes(f.nodeChanged),
 	} {

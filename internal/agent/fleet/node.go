@@ -77,7 +77,7 @@ type member struct {
 	health   atomic.Pointer[node.Health]
 }
 
-func (f *fleet) newMember(n Node) *member {
+func (f *fleet) newMember(n Node) (*member, error) {
 	_, pods := n.addresses()
 	m := &member{
 		machine: settings.Machine{MilliCPU: cmp.Or(n.MilliCPU, defaultMilliCPU), Memory: cmp.Or(n.Memory, defaultMemory), PIDs: pids},
@@ -89,20 +89,16 @@ func (f *fleet) newMember(n Node) *member {
 		Description: n.description(), Health: func() node.Health { return *m.health.Load() },
 		Runtime: m.runtime, Images: simulated.Images{}, Checker: m,
 	})
-	m.settings = settings.NewLive(settings.Config{
-		Machine: m.machine, Source: f.source, Recorder: events,
-		Apply: func(s *settings.Settings, _ []settings.Document) error {
-			m.resize(s)
-			m.agent.RefreshNode()
-			return nil
-		},
+	var err error
+	m.settings, err = settings.NewLive(settings.Config{
+		Machine: m.machine, Source: f.source, Recorder: events, Apply: m.resize, Changed: m.agent.RefreshNode,
 	})
-	m.resize(m.settings.Current())
-	return m
+	return m, err
 }
 
-func (m *member) resize(s *settings.Settings) {
+func (m *member) resize(s *settings.Settings) error {
 	m.health.Store(&node.Health{Capacity: s.Capacity(m.machine), Allocatable: s.Allocatable(m.machine)})
+	return nil
 }
 
 // Check implements probe.Checker. Hooks always succeed.

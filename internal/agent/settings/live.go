@@ -1,12 +1,12 @@
 package settings
 
 import (
+	"errors"
 	"reflect"
 	"sync"
 	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 )
@@ -23,10 +23,13 @@ type Config struct {
 	Machine  Machine
 	Source   *Source
 	Recorder record.EventRecorder
-	// LastGood is what Apply was last given, before the agent restarted.
+	// Apply readies the node for settings. After an error it is given the last good ones again.
+	Apply func(*Settings) error
+	// Changed is called when Current has a new answer.
+	Changed func()
+	// Keep, if set, stores the documents in force, to be LastGood when the agent restarts.
+	Keep     func([]Document) error
 	LastGood []Document
-	// Apply puts settings into force. After an error it is given the last good ones again.
-	Apply func(*Settings, []Document) error
 }
 
 // Live is the settings in force on one node.
@@ -36,28 +39,28 @@ type Live struct {
 	node    atomic.Pointer[v1.Node]
 
 	mu sync.Mutex
-	// good are the documents in force, and tried the last that were seen.
-	good, tried []Document
+	// tried are the last documents that were seen, good or bad.
+	tried []Document
 }
 
-// NewLive starts from the last good settings, or the defaults if they no longer suit the node.
-// It does not call Apply.
-func NewLive(config Config) *Live {
-	l := &Live{config: config, good: config.LastGood, tried: config.LastGood}
+// NewLive applies the last good settings, or the defaults if those no longer suit the node.
+func NewLive(config Config) (*Live, error) {
+	l := &Live{config: config, tried: config.LastGood}
 	s, _, err := Resolve(config.Machine, config.LastGood)
-	if err != nil {
-		s, l.good, l.tried = Default(config.Machine), nil, nil
+	if err != nil || config.Apply(s) != nil {
+		s, l.tried = Default(config.Machine), nil // Refresh tries again, and says what is wrong
+		err = config.Apply(s)
 	}
 	l.current.Store(s)
-	return l
+	return l, err
 }
 
 // Current returns the settings in force.
 func (l *Live) Current() *Settings { return l.current.Load() }
 
-// Follow takes in the node's object, whose labels say which settings are for it.
+// Follow takes in the node's object, whose labels say which settings are for it. It is nil once deleted.
 func (l *Live) Follow(node *v1.Node) {
-	l.node.Store(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels}})
+	l.node.Store(node)
 	l.Refresh()
 }
 
@@ -78,10 +81,11 @@ func (l *Live) Refresh() {
 func (l *Live) try(documents []Document, node *v1.ObjectReference) {
 	s, warnings, err := Resolve(l.config.Machine, documents)
 	if err == nil {
-		if err = l.config.Apply(s, documents); err != nil {
-			if undoErr := l.config.Apply(l.Current(), l.good); undoErr != nil {
-				l.config.Recorder.Eventf(node, v1.EventTypeWarning, Rejected, "Could not restore the last good settings: %v", undoErr)
-			}
+		if err = l.config.Apply(s); err == nil && l.config.Keep != nil {
+			err = l.config.Keep(documents)
+		}
+		if err != nil {
+			err = errors.Join(err, l.config.Apply(l.Current()))
 		}
 	}
 	if err != nil {
@@ -91,8 +95,8 @@ func (l *Live) try(documents []Document, node *v1.ObjectReference) {
 	for _, warning := range warnings {
 		l.config.Recorder.Event(node, v1.EventTypeWarning, Ignored, warning)
 	}
-	l.good = documents
 	if old := l.current.Swap(s); !reflect.DeepEqual(old.Configz(), s.Configz()) {
+		l.config.Changed()
 		l.config.Recorder.Event(node, v1.EventTypeNormal, Applied, "New settings are in force; /configz shows them")
 	}
 }

@@ -171,18 +171,19 @@ func TestLiveSettingsFollowGroupsAndKeepTheLastGood(t *testing.T) {
 	store, events := cache.NewStore(cache.MetaNamespaceKeyFunc), record.NewFakeRecorder(10)
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1", Labels: map[string]string{"node-role.kubernetes.io/infra": "true"}}}
 	var applied int64
-	live := NewLive(Config{
+	live, err := NewLive(Config{
 		Machine: machine, Source: &Source{own: filled{store: store}, openShift: filled{store: store}}, Recorder: events,
 		LastGood: []Document{kubelet("maxPods: 7")},
-		Apply: func(s *Settings, _ []Document) error {
+		Changed:  func() {},
+		Apply: func(s *Settings) error {
 			if applied = s.MaxPods; applied == 13 {
 				return errors.New("the kernel refuses")
 			}
 			return nil
 		},
 	})
-	if got := live.Current().MaxPods; got != 7 {
-		t.Fatalf("it starts with maxPods %d, want the last good 7", got)
+	if got := live.Current().MaxPods; got != 7 || applied != 7 || err != nil {
+		t.Fatalf("it starts with maxPods %d and error %v, want the last good 7", got, err)
 	}
 	step := func(namespace, name string, data map[string]string, maxPods int64, event string) {
 		t.Helper()
