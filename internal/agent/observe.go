@@ -13,6 +13,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/podspec"
+	"github.com/coracle/coracle/internal/runtime"
 )
 
 func (w *worker) selector() map[string]string {
@@ -111,6 +112,7 @@ func (w *worker) run(c *lifecycle.Container, sandbox string, status *cri.Contain
 		run.User = &v1.ContainerUser{Linux: &v1.LinuxContainerUser{UID: user.Uid, GID: user.Gid, SupplementalGroups: user.SupplementalGroups}}
 	}
 	if status.State == cri.ContainerState_CONTAINER_RUNNING {
+		run.Unready = status.Reason == runtime.NotReady
 		return run
 	}
 	run.Exited, run.FinishedAt = true, time.Unix(0, status.FinishedAt)

@@ -25,7 +25,7 @@ func (c *Container) ready() bool {
 	case Ephemeral:
 		return false
 	}
-	return c.started() && c.verdict(probe.Readiness) == probe.Success
+	return c.started() && !c.Current.Unready && c.verdict(probe.Readiness) == probe.Success
 }
 
 func (s *State) schedule(c *Container, kind probe.Type) probe.Schedule {

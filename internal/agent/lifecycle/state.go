@@ -112,6 +112,8 @@ type Run struct {
 	Exited                bool
 	ExitCode              int32
 	Reason, Message       string
+	// Unready overrules the probes of a simulated container.
+	Unready bool
 }
 
 type stopping struct {

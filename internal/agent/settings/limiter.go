@@ -1,16 +1,20 @@
 package settings
 
 import (
-	"context"
+	"net/http"
+	"strings"
 
 	"golang.org/x/time/rate"
 )
 
-// Limiter is a client's rate limiter that follows kubeAPIQPS and kubeAPIBurst.
-type Limiter struct{ bucket *rate.Limiter }
+// Limiter holds an agent's requests to kubeAPIQPS and kubeAPIBurst.
+type Limiter struct {
+	bucket *rate.Limiter
+	next   http.RoundTripper
+}
 
 // NewLimiter limits nothing until it is given settings that do.
-func NewLimiter() Limiter { return Limiter{rate.NewLimiter(rate.Inf, 1)} }
+func NewLimiter() Limiter { return Limiter{bucket: rate.NewLimiter(rate.Inf, 1)} }
 
 // Follow takes the rate from the settings.
 func (l Limiter) Follow(s *Settings) {
@@ -22,17 +26,18 @@ func (l Limiter) Follow(s *Settings) {
 	l.bucket.SetLimit(limit)
 }
 
-// Wait implements flowcontrol.RateLimiter.
-func (l Limiter) Wait(ctx context.Context) error { return l.bucket.Wait(ctx) }
+// Wrap limits a client's transport.
+func (l Limiter) Wrap(next http.RoundTripper) http.RoundTripper { return Limiter{l.bucket, next} }
 
-// Accept implements flowcontrol.RateLimiter.
-func (l Limiter) Accept() { _ = l.Wait(context.Background()) } // only a context can fail it
-
-// TryAccept implements flowcontrol.RateLimiter.
-func (l Limiter) TryAccept() bool { return l.bucket.Allow() }
-
-// QPS implements flowcontrol.RateLimiter.
-func (l Limiter) QPS() float32 { return float32(l.bucket.Limit()) }
-
-// Stop implements flowcontrol.RateLimiter.
-func (Limiter) Stop() {}
+// RoundTrip never holds back the node's lease, so that a busy node is not taken for a dead one.
+func (l Limiter) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !strings.HasPrefix(request.URL.Path, "/apis/coordination.k8s.io/") {
+		if err := l.bucket.Wait(request.Context()); err != nil {
+			if request.Body != nil {
+				_ = request.Body.Close() // a transport always does
+			}
+			return nil, err
+		}
+	}
+	return l.next.RoundTrip(request)
+}

@@ -3,9 +3,13 @@ package settings
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
+	"net/url"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf16"
 
 	v1 "k8s.io/api/core/v1"
@@ -210,17 +214,33 @@ func TestLiveSettingsFollowGroupsAndKeepTheLastGood(t *testing.T) {
 	step(Namespace, Name, nil, 10, Applied)
 }
 
-func TestLimiterFollowsTheSettings(t *testing.T) {
-	limiter := NewLimiter()
-	accepted := func() (n int) {
-		for ; n < 10000 && limiter.TryAccept(); n++ {
+type answerAll struct{}
+
+func (answerAll) RoundTrip(*http.Request) (*http.Response, error) { return new(http.Response), nil }
+
+func TestLimiterFollowsTheSettingsAndSparesTheLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := NewLimiter()
+		transport := limiter.Wrap(answerAll{})
+		for _, c := range []struct {
+			settings, path string
+			want           time.Duration
+		}{
+			{"", "/api/v1/pods", 0},
+			{"{kubeAPIQPS: 2, kubeAPIBurst: 1}", "/apis/coordination.k8s.io/v1/leases", 0},
+			{"{kubeAPIQPS: 2, kubeAPIBurst: 1}", "/api/v1/pods", 100 * time.Second},
+		} {
+			limiter.Follow(resolve(t, kubelet(c.settings)))
+			time.Sleep(time.Minute)
+			start := time.Now()
+			for range 201 {
+				if _, err := transport.RoundTrip(&http.Request{URL: &url.URL{Path: c.path}}); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if took := time.Since(start); took != c.want {
+				t.Errorf("%+v: the requests took %v", c, took)
+			}
 		}
-		return n
-	}
-	if limiter.Follow(Default(machine)); accepted() != 10000 {
-		t.Error("the defaults limit requests")
-	}
-	if limiter.Follow(resolve(t, kubelet("{kubeAPIQPS: 1, kubeAPIBurst: 3}"))); accepted() == 10000 || limiter.QPS() != 1 {
-		t.Error("kubeAPIQPS does not limit requests")
-	}
+	})
 }

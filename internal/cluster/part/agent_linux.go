@@ -1,14 +1,11 @@
 package part
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
-	goruntime "runtime"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -23,13 +20,11 @@ import (
 
 	"github.com/coracle/coracle/internal/agent"
 	"github.com/coracle/coracle/internal/agent/node"
-	"github.com/coracle/coracle/internal/agent/podspec"
 	"github.com/coracle/coracle/internal/agent/probe"
 	"github.com/coracle/coracle/internal/agent/server"
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
 	"github.com/coracle/coracle/internal/cluster/spec"
-	"github.com/coracle/coracle/internal/network/clusterdns"
 	"github.com/coracle/coracle/internal/network/podlink"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime/container"
@@ -38,9 +33,6 @@ import (
 	"github.com/coracle/coracle/internal/version"
 )
 
-// nodePIDs is how many processes and threads a node has room for: the kernel's default pid_max.
-const nodePIDs = 32768
-
 // localNode is a node that runs real containers, while its agent's process is put together.
 type localNode struct {
 	spec.Node
@@ -48,11 +40,11 @@ type localNode struct {
 	clusterDir spec.Dir
 	dir        spec.NodeDir
 
-	client   kubernetes.Interface
-	runtime  *container.Runtime
-	images   *registry.Service
-	files    *volume.Store
-	settings *settings.Settings
+	client  kubernetes.Interface
+	runtime *container.Runtime
+	images  *registry.Service
+	limiter settings.Limiter
+	files   *volume.Store
 }
 
 // Agent is the process that runs a local node's pods, Services and DNS. When
@@ -71,11 +63,16 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: n.client.CoreV1().Events("")})
 	pods, nodes, services := n.informers()
-	config, err := n.agentConfig(ctx)
+	recorder := events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: name})
+	resources, err := n.resources(ctx, recorder)
 	if err != nil {
 		return err
 	}
-	config.Events = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: name})
+	config, err := n.agentConfig(ctx, resources)
+	if err != nil {
+		return err
+	}
+	config.Events = recorder
 	config.Services = listers.NewServiceLister(services.GetIndexer())
 	a := agent.New(config)
 	ready, err := agent.Feed(pods, nodes, func(string) *agent.Agent { return a })
@@ -88,8 +85,9 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 		group.Go(func() error { informer.RunWithContext(ctx); return nil })
 	}
 	group.Go(func() error { return n.runtime.Run(ctx) })
+	group.Go(func() error { return resources.run(ctx, a, nodes) })
 	group.Go(func() error { return network.Run(ctx) })
-	group.Go(func() error { return n.serve(ctx, server.Config{Pods: a, Configz: n.settings.Configz}) })
+	group.Go(func() error { return n.serve(ctx, server.Config{Pods: a, Configz: resources.configz}) })
 	group.Go(func() error { return a.Run(ctx, append(ready, services.HasSyncedChecker().Done(), network.Ready())...) })
 	select {
 	case <-shutdown:
@@ -101,7 +99,7 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 }
 
 func openNode(ctx context.Context, dir spec.Dir, name string) (n *localNode, err error) {
-	n = &localNode{clusterDir: dir, dir: dir.Node(name)}
+	n = &localNode{clusterDir: dir, dir: dir.Node(name), limiter: settings.NewLimiter()}
 	if n.cluster, err = dir.Load(); err != nil {
 		return nil, err
 	}
@@ -114,6 +112,7 @@ func openNode(ctx context.Context, dir spec.Dir, name string) (n *localNode, err
 		return nil, err
 	}
 	config.UserAgent = agent.Component + "/" + version.Kubernetes
+	config.Wrap(n.limiter.Wrap)
 	if n.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, fmt.Errorf("make the agent's client: %w", err)
 	}
@@ -157,45 +156,15 @@ func (n *localNode) informers() (pods, nodes, services cache.SharedIndexInformer
 	return pods, nodes, services
 }
 
-func (n *localNode) agentConfig(ctx context.Context) (agent.Config, error) {
+func (n *localNode) agentConfig(ctx context.Context, resources *resources) (agent.Config, error) {
 	description, err := n.describe(ctx)
-	if err != nil {
-		return agent.Config{}, err
-	}
-	machine, err := n.machine()
-	if err != nil {
-		return agent.Config{}, err
-	}
-	chosen, plan := settings.Default(machine), n.cluster.Network
-	n.settings = chosen
-	health := node.Health{Capacity: chosen.Capacity(machine), Allocatable: chosen.Allocatable(machine)}
 	release := utilversion.MustParse(version.Kubernetes)
 	return agent.Config{
 		Client: n.client, TimeScale: n.cluster.TimeScale, Description: description,
 		Runtime: n.runtime, Images: n.images, Files: n.files,
 		Checker: probe.Prober{Runtime: n.runtime, UserAgent: fmt.Sprintf("kube-probe/%d.%d", release.Major(), release.Minor())},
-		Health:  func() node.Health { return health },
-		Settings: func() podspec.Settings {
-			return podspec.Settings{
-				DNS:             podspec.DNS{Cluster: plan.DNS().String(), Domain: clusterdns.Domain, Servers: []string{plan.Gateway().String()}},
-				SeccompProfiles: filepath.Join(n.dir.Root(), "var/lib/kubelet/seccomp"),
-				UnsafeSysctls:   chosen.AllowedUnsafeSysctls,
-			}
-		},
-	}, n.runtime.SetLimits(ctx, chosen.Limits(machine))
-}
-
-// machine is the node's size: its cgroup's limits, or else the machine's own.
-func (n *localNode) machine() (settings.Machine, error) {
-	var system unix.Sysinfo_t
-	if err := unix.Sysinfo(&system); err != nil {
-		return settings.Machine{}, fmt.Errorf("read the machine's size: %w", err)
-	}
-	return settings.Machine{
-		MilliCPU: cmp.Or(n.MilliCPU, int64(goruntime.NumCPU())*1000),
-		Memory:   cmp.Or(n.Memory, int64(system.Totalram)*int64(system.Unit)),
-		PIDs:     nodePIDs,
-	}, nil
+		Health:  resources.health, Settings: resources.podSettings,
+	}, err
 }
 
 func (n *localNode) describe(ctx context.Context) (node.Description, error) {

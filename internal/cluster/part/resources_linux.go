@@ -91,6 +91,8 @@ func (r *resources) apply(ctx context.Context, s *settings.Settings) error {
 
 func (r *resources) podSettings() podspec.Settings { return *r.forPods.Load() }
 
+func (r *resources) configz() any { return r.live.Current().Configz() }
+
 func (r *resources) health() node.Health {
 	s := r.live.Current()
 	return node.Health{
