@@ -44,7 +44,7 @@ func (w *worker) report(ctx context.Context, now time.Time) (retryAt time.Time) 
 	w.newSandbox = w.newSandbox && w.state.Starting() && !w.state.Stopping()
 	switch {
 	case w.state.Gone:
-	case w.writing, w.newSandbox && stored.Status.StartTime != nil:
+	case w.writing, w.state.Unsettled(), w.newSandbox && stored.Status.StartTime != nil:
 		return time.Time{}
 	case now.Before(w.retryAt):
 		return w.retryAt

@@ -30,7 +30,6 @@ func (w *worker) requestResize() {
 		w.state.SourcesChanged()
 		w.agent.ledger.retryResizes()
 		w.resizing = true
-		w.recorder("").note("ResizeStarted", "Pod resize started: %s", resizeSummary(pod, ""))
 		return
 	}
 	pending := lifecycle.PendingResize{Reason: v1.PodReasonDeferred, Message: shortage(rejection.Resource, rejection.Need, rejection.Used, rejection.Capacity)}
@@ -40,9 +39,6 @@ func (w *worker) requestResize() {
 			Message: fmt.Sprintf("Node didn't have enough capacity: %s, requested: %d, capacity: %d", rejection.Resource, rejection.Need, rejection.Capacity),
 		}
 	}
-	if old := w.state.Pending; old == nil || old.Reason != pending.Reason {
-		w.recorder("").warn("Resize"+pending.Reason, "Pod resize %s: %s", pending.Reason, resizeSummary(pod, pending.Message))
-	}
 	w.state.Pending = &pending
 }
 
@@ -50,12 +46,12 @@ func (w *worker) requestResize() {
 func (w *worker) noteResized() {
 	if w.resizing && !w.state.Resizing() && !w.state.Starting() {
 		w.resizing = false
-		w.recorder("").note("ResizeCompleted", "Pod resize completed: %s", resizeSummary(w.state.Allocated(), ""))
+		w.recorder("").note("ResizeCompleted", "Pod resize completed: %s", resizeSummary(w.state.Allocated()))
 	}
 }
 
-// resizeSummary is the JSON that upstream's resize events end with.
-func resizeSummary(pod *v1.Pod, failure string) []byte {
+// resizeSummary is the JSON that upstream's event ends with.
+func resizeSummary(pod *v1.Pod) []byte {
 	type entry struct {
 		Name      string                  `json:"name"`
 		Resources v1.ResourceRequirements `json:"resources"`
@@ -69,15 +65,14 @@ func resizeSummary(pod *v1.Pod, failure string) []byte {
 	summary, _ := json.Marshal(struct { // These types always encode.
 		InitContainers []entry `json:"initContainers,omitempty"`
 		Containers     []entry `json:"containers"`
-		Error          string  `json:"error,omitempty"`
-	}{entries(pod.Spec.InitContainers), entries(pod.Spec.Containers), failure})
+	}{entries(pod.Spec.InitContainers), entries(pod.Spec.Containers)})
 	return summary
 }
 
 // resize changes cgroups in place. The pod's must never be smaller than a
 // container's, so it grows before them and shrinks after them.
 func (w *worker) resize(ctx context.Context, action lifecycle.Action) {
-	fields, sandbox, events := w.fields(), w.state.Sandbox.ID, w.recorder("")
+	fields, sandbox := w.fields(), w.state.Sandbox.ID
 	before, after := podspec.PodResources(w.state.Applied()), podspec.PodResources(fields.Pod)
 	changes := map[string]*cri.LinuxContainerResources{}
 	for _, c := range w.state.Containers {
@@ -92,9 +87,6 @@ func (w *worker) resize(ctx context.Context, action lifecycle.Action) {
 		}
 		if err == nil {
 			err = w.agent.resizeSandbox(ctx, sandbox, after)
-		}
-		if err != nil && ctx.Err() == nil {
-			events.warn("ResizeError", "Pod resize error: %s", resizeSummary(fields.Pod, err.Error()))
 		}
 		return w.finish(action, lifecycle.Result{Err: err, Pod: fields.Pod})
 	})

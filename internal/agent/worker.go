@@ -14,6 +14,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/objects"
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 // retryDelay follows a failure to reach the API or to read the runtime.
@@ -63,7 +64,7 @@ func (a *Agent) newWorker(pod *v1.Pod) *worker {
 	w.view.Store(&view{pod: pod})
 	w.sources = a.objects.Reader(pod.Namespace, func() { w.send(w.state.SourcesChanged) })
 	// A pod that an earlier agent let in is not judged again, and has its room before any new one.
-	if w.admitted = pod.Status.StartTime != nil || w.state.Stopping(); w.admitted {
+	if w.admitted = pod.Status.StartTime != nil || w.state.Stopping(); w.admitted && !podstatus.Finished(pod) {
 		a.ledger.hold(w.state.Allocated())
 	}
 	return w

@@ -30,6 +30,12 @@ func (s *State) conditions(phase v1.PodPhase, previous *v1.PodStatus, now time.T
 	if s.Ending != nil && s.Ending.Disruption && terminal(phase) {
 		own = append(own, condition(v1.DisruptionTarget, true, v1.PodReasonTerminationByKubelet, s.Ending.Message))
 	}
+	// A pod whose fate is sealed stops being ready before its containers are gone.
+	if natural := s.naturalPhase(); !terminal(phase) && terminal(natural) {
+		phase = natural
+	} else if !terminal(phase) && s.Ending != nil {
+		phase = v1.PodFailed
+	}
 	containersReady := s.containersReady(phase)
 	own = append(own,
 		condition(v1.PodReadyToStartContainers, s.sandboxReady(), "", ""),
@@ -48,13 +54,20 @@ func (s *State) conditions(phase v1.PodPhase, previous *v1.PodStatus, now time.T
 				}
 			}
 		}
+		if isResize(*c) {
+			c.LastProbeTime = c.LastTransitionTime
+		}
 	}
 	for _, c := range s.Pod.Status.Conditions {
-		if find(own, c.Type) == nil && c.Type != v1.PodResizePending && c.Type != v1.PodResizeInProgress {
+		if find(own, c.Type) == nil && !isResize(c) {
 			all = append(all, c)
 		}
 	}
 	return append(all, own...)
+}
+
+func isResize(c v1.PodCondition) bool {
+	return c.Type == v1.PodResizePending || c.Type == v1.PodResizeInProgress
 }
 
 func (s *State) resizeConditions() (conditions []v1.PodCondition) {

@@ -104,7 +104,7 @@ func (p *planner) startNext() {
 		free = false
 		action := Action{Do: Start, Container: c.Spec.Name, Why: FirstRun}
 		if p.ranHere(c) {
-			action.Why, action.Streak = Exited, p.streak(c)+1
+			action.Why, action.Streak = Exited, p.nextStreak(c)
 		} else if c.Current != nil {
 			action.Why = SandboxChanged
 		}
@@ -119,7 +119,8 @@ func (s *State) wanted() (wanted []*Container) {
 	for _, c := range s.Containers {
 		switch {
 		case c.Role == Ephemeral:
-			if c.Current == nil {
+			// It may be the first to use one of the volumes.
+			if c.Current == nil && !s.remount && !s.volumes.busy {
 				wanted = append(wanted, c)
 			}
 		case blocked:
@@ -162,64 +163,8 @@ func (s *State) restarts(c *Container) bool {
 	case c.Role == Init && c.succeeded():
 		return false
 	}
-	for _, rule := range c.Spec.RestartPolicyRules {
-		if codes := rule.ExitCodes; codes != nil && rule.Action == v1.ContainerRestartRuleActionRestart &&
-			slices.Contains(codes.Values, c.Current.ExitCode) == (codes.Operator == v1.ContainerRestartRuleOnExitCodesOpIn) {
-			return true
-		}
-	}
-	policy := s.policy(c)
+	policy := s.Pod.Spec.RestartPolicy
 	return policy != v1.RestartPolicyNever && (policy != v1.RestartPolicyOnFailure || !c.succeeded())
-}
-
-func (s *State) policy(c *Container) v1.RestartPolicy {
-	if c.Spec.RestartPolicy != nil {
-		return v1.RestartPolicy(*c.Spec.RestartPolicy)
-	}
-	return s.Pod.Spec.RestartPolicy
-}
-
-// streak is how many restarts in a row count against a container that has exited.
-func (s *State) streak(c *Container) int {
-	run := c.Current
-	// A run that could not start has the epoch as its start.
-	ranLong := run.StartedAt.Unix() > 0 && run.FinishedAt.Sub(run.StartedAt) > s.Scale.Of(backOffReset)
-	if !s.ranHere(c) || ranLong || run.SpecImage != c.Spec.Image || c.Resized() {
-		return 0
-	}
-	return run.Streak
-}
-
-// waited says whether a container's back-off is over. Until then it reminds the user.
-func (p *planner) waited(c *Container) bool {
-	if f := c.failure; f != nil && f.attempt == c.NextAttempt() {
-		if f.Reason != ErrImagePull {
-			return p.reached(f.at.Add(p.Scale.Of(retryPeriod)))
-		}
-		return p.backOff(c, f.at, f.count, ImagePullBackOff, func(time.Duration) string {
-			return fmt.Sprintf("Back-off pulling image %q: %s: %s", c.Spec.Image, f.Reason, f.Message)
-		})
-	}
-	return c.Current == nil || p.backOff(c, c.Current.FinishedAt, p.streak(c), CrashLoopBackOff, func(wait time.Duration) string {
-		return fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", wait, c.Spec.Name, Describe(p.Pod))
-	})
-}
-
-func (p *planner) backOff(c *Container, from time.Time, failures int, why Reason, message func(time.Duration) string) (over bool) {
-	wait := p.Scale.Of(doubling(firstBackOff, maxBackOff, failures))
-	if wait == 0 || p.reached(from.Add(wait)) {
-		return true
-	}
-	remindAt := from.Add(p.Scale.Of(retryPeriod))
-	if c.remindedAt.After(from) {
-		remindAt = c.remindedAt.Add(p.Scale.Of(retryPeriod))
-	} else if why == CrashLoopBackOff {
-		remindAt = from.Add(p.Scale.Of(noticeDelay))
-	}
-	if p.reached(remindAt) {
-		p.add(Action{Do: Wait, Container: c.Spec.Name, Why: why, Message: message(wait)})
-	}
-	return false
 }
 
 // Describe names a pod as the kubelet's messages do.

@@ -109,32 +109,8 @@ type Waiting struct {
 
 func (w *Waiting) Error() string { return w.Message }
 
-// Upstream's timers. All but minGrace are divided by the time scale.
-const (
-	firstBackOff = 10 * time.Second
-	maxBackOff   = 5 * time.Minute
-	// A container that ran for backOffReset has its back-off forgotten.
-	backOffReset = 2 * maxBackOff
-	// retryPeriod is how often the kubelet looks again at a pod in trouble, on
-	// average, and so how fast the counts of its events rise.
-	retryPeriod = 12500 * time.Millisecond
-	// A crash shows for noticeDelay before it gives way to its back-off.
-	noticeDelay = time.Second
-
-	firstMountRetry = 500 * time.Millisecond
-	maxMountRetry   = 2*time.Minute + 2*time.Second
-
-	// minGrace is what a container gets after its stop signal, even when forced.
-	minGrace = 2 * time.Second
-)
-
-// doubling is the wait after the nth failure in a row, counted from 1.
-func doubling(first, limit time.Duration, n int) time.Duration {
-	if n <= 0 {
-		return 0
-	}
-	return min(first<<min(n-1, 20), limit)
-}
+// minGrace is what a container gets after its stop signal, even when forced.
+const minGrace = 2 * time.Second
 
 // Timeout is the number of seconds between a Signal at now and the kill.
 func (a Action) Timeout(now time.Time) int64 {

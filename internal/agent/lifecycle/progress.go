@@ -25,7 +25,7 @@ func (s *State) Begin(action Action, now time.Time) {
 	case Expire:
 		s.End(Ending{Reason: action.Why, Message: action.Message})
 	case Start:
-		c.starting = true
+		c.starting, c.sourcesChanged = true, false
 	case Wait:
 		c.remindedAt, c.waiting = now, &v1.ContainerStateWaiting{Reason: string(action.Why), Message: action.Message}
 	case Check:
@@ -116,6 +116,9 @@ func (c *Container) finishStart(result Result, now time.Time) {
 		count = c.failure.count + 1
 	}
 	c.failure = &failure{Waiting: *waiting, image: spec.Image, attempt: c.NextAttempt(), at: now, count: count}
+	if c.sourcesChanged && waiting.Reason == CreateContainerConfigError {
+		c.failure.at = time.Time{}
+	}
 	c.waiting = &v1.ContainerStateWaiting{Reason: string(waiting.Reason), Message: waiting.Message}
 }
 

@@ -6,6 +6,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -87,7 +88,9 @@ type Container struct {
 	probes    map[probe.Type]*probe.Tracker
 	startupAt time.Time
 	starting  bool
-	stopping  *stopping
+	// sourcesChanged records a change since the last Start began, which that may have missed.
+	sourcesChanged bool
+	stopping       *stopping
 	// again is set when the agent stopped the current run in order to replace it.
 	again bool
 	// failure is why the last start failed.
@@ -238,10 +241,20 @@ func (s *State) End(ending Ending) (accepted bool) {
 func (s *State) SourcesChanged() {
 	s.remount, s.volumes.retryAt = true, time.Time{}
 	for _, c := range s.Containers {
+		c.sourcesChanged = true
 		if c.failure != nil && c.failure.Reason == CreateContainerConfigError {
 			c.failure.at = time.Time{}
 		}
 	}
+}
+
+// Unsettled says that the pod is in a passing state that the kubelet never reports:
+// being released, replacing a container that it stopped, or stopping one whose
+// postStart hook failed.
+func (s *State) Unsettled() bool {
+	return s.release.busy || !s.Stopping() && slices.ContainsFunc(s.Containers, func(c *Container) bool {
+		return c.starting && c.again && c.waiting == nil && c.Current.SpecImage == c.Spec.Image || c.Running() && c.hookFailed()
+	})
 }
 
 // Released says that the pod has ended and holds no process, address or volume.

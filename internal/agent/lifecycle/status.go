@@ -18,7 +18,7 @@ func Status(s *State, previous *v1.PodStatus, now time.Time) v1.PodStatus {
 	status.ObservedGeneration = s.Pod.Generation
 	status.Phase, status.StartTime = s.Phase(), ptr.To(stamp(s.startTime))
 	status.NominatedNodeName, status.Reason, status.Message = "", "", ""
-	if end := s.Ending; end != nil {
+	if end := s.Ending; end != nil && (end.Rejected || terminal(status.Phase)) {
 		status.Reason, status.Message = string(end.Reason), end.Message
 		if end.Rejected {
 			status.Phase = v1.PodFailed
@@ -76,7 +76,8 @@ func (s *State) containerStatus(c *Container) v1.ContainerStatus {
 	status.Image, status.ImageID, status.User = run.ImageName, run.ImageRef, run.User
 	status.AllocatedResources, status.Resources = c.Allocated.Requests, ptr.To(c.Applied)
 	status.State = run.state()
-	if c.Previous != nil {
+	// The kubelet discards the earlier runs of a deleted pod's dead containers.
+	if c.Previous != nil && (!run.Exited || s.Pod.DeletionTimestamp == nil) {
 		status.LastTerminationState = c.Previous.state()
 	}
 	if run.Exited && c.waiting != nil && !s.Stopping() {

@@ -127,7 +127,7 @@ func (s *State) replaces(c *Container, why Reason) bool {
 	case DefinitionChanged, ResizeNeedsRestart:
 		return true
 	case StartupProbeFailed, LivenessProbeFailed:
-		return s.policy(c) != v1.RestartPolicyNever
+		return c.Role == Sidecar || s.Pod.Spec.RestartPolicy != v1.RestartPolicyNever
 	}
 	return false
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"strconv"
-	"strings"
 
 	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
@@ -60,16 +59,7 @@ func Container(run Run, node Node) (*cri.ContainerConfig, error) {
 	if options := config.Linux.SecurityContext.NamespaceOptions; run.TargetID != "" {
 		options.Pid, options.TargetId = cri.NamespaceMode_TARGET, run.TargetID
 	}
-	if c.Lifecycle != nil && c.Lifecycle.StopSignal != nil {
-		config.StopSignal = stopSignal(*c.Lifecycle.StopSignal)
-	}
 	return config, nil
-}
-
-// stopSignal allows for CRI's spelling of SIGRTMIN+1 as SIGRTMINPLUS1.
-func stopSignal(signal v1.Signal) cri.Signal {
-	name := strings.NewReplacer("+", "PLUS", "-", "MINUS").Replace(string(signal))
-	return cri.Signal(cri.Signal_value[name])
 }
 
 func fullName(image string) string {

@@ -120,8 +120,6 @@ func valueFrom(ctx context.Context, fields Fields, c *v1.Container, sources Sour
 		key := ref.SecretKeyRef
 		from := v1.EnvFromSource{SecretRef: &v1.SecretEnvSource{LocalObjectReference: key.LocalObjectReference, Optional: key.Optional}}
 		return lookUp(from, "Secret", key.Name, key.Key, key.Optional)
-	default:
-		return "", false, nil
 	}
 	return value, true, err
 }

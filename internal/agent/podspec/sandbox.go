@@ -123,9 +123,6 @@ func namespaces(pod *v1.Pod) *cri.NamespaceOption {
 
 // hostname returns the pod's short name, and its full one if it has a subdomain.
 func hostname(pod *v1.Pod, clusterDomain string) (short, full string) {
-	if override := pod.Spec.HostnameOverride; override != nil {
-		return *override, ""
-	}
 	short = pod.Name
 	if pod.Spec.Hostname != "" {
 		short = pod.Spec.Hostname

@@ -95,8 +95,6 @@ func (s *setup) collect(ctx context.Context, into projection, source *v1.VolumeP
 		return s.addFields(into, source.DownwardAPI.Items)
 	case source.ServiceAccountToken != nil:
 		return s.addToken(ctx, into, source.ServiceAccountToken)
-	case source.ClusterTrustBundle != nil, source.PodCertificate != nil:
-		return unsupported(source)
 	}
 	return nil
 }
