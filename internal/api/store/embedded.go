@@ -47,8 +47,9 @@ func embeddedConfig(dir string) *embed.Config {
 	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
 	// A lone member has nobody to send heartbeats to, so its clock can tick slowly.
 	config.TickMs, config.ElectionMs = 1000, 10000
-	// Entries since the last snapshot stay in memory, and are read again at each start.
-	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 100
+	// Entries since the last snapshot are replayed at each start. More than those
+	// must stay in memory: raft reads them at the election, and panics if they are gone.
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 800, 2000
 	config.QuotaBackendBytes = 8 << 30
 	config.WarningApplyDuration = time.Minute
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(realErrors{zapcore.NewCore(
