@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -19,6 +20,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/internal/linux/netns"
+	"github.com/coracle/coracle/internal/network/iface"
+	"github.com/coracle/coracle/internal/network/podlink"
 	"github.com/coracle/coracle/internal/testenv"
 )
 
@@ -258,4 +262,48 @@ func TestTwoServicesWithOneExternalIP(t *testing.T) {
 	}
 	l.deleteService("a")
 	l.wantServers(client, "tcp4", "192.0.2.7:80", "b")
+}
+
+func TestNeitherAServiceNorAHostPortTakesTheNodesDNS(t *testing.T) {
+	l := newLab(t)
+	node := l.nodes[0]
+	check(t, netns.Do(node.ns, func() error {
+		_, err := iface.Up("lo", l.plan.DNS())
+		return err
+	}))
+	l.echo(node.place, at(l.plan.DNS(), 53))
+	l.setService(service("kube-dns", l.plan.DNS().String(), func(s *corev1.Service) { s.Spec.Ports[0].Port, s.Spec.Ports[1].Port = 53, 53 }))
+	l.startProxy(node)
+	rival := l.pod("rival", node,
+		podlink.HostPort{Protocol: "TCP", HostPort: 53, ContainerPort: echoPort},
+		podlink.HostPort{Protocol: "UDP", HostPort: 53, ContainerPort: echoPort})
+	client := l.pod("client", node)
+	for _, network := range transports() {
+		l.wantAnswer(client, network, at(node.addr, 53), rival, client.addr)
+		l.wantAnswer(client, network, at(l.plan.DNS(), 53), node.place, client.addr)
+		l.wantAnswer(node.place, network, at(l.plan.DNS(), 53), node.place, l.plan.DNS())
+	}
+}
+
+func TestTheNftProgramCanListTheRules(t *testing.T) {
+	l := newLab(t)
+	program := testenv.NeedProgram(t, "nft")
+	node, out := l.nodes[0], l.outside()
+	a := l.pod("a", node, podlink.HostPort{Protocol: "TCP", HostPort: 81, ContainerPort: echoPort})
+	l.setService(service("web", "10.96.1.1", sticky(60)))
+	l.setEndpoints("web", a)
+	l.startProxy(node)
+	l.startEgress(out)
+	l.wantServers(a, "tcp4", web, "a")
+	l.wantServers(a, "tcp4", server, "outside")
+	for ns, want := range map[*os.File]string{node.ns: "10.96.1.1 . tcp . 80", l.fabric.NS(): "tproxy"} {
+		var text []byte
+		err := netns.Do(ns, func() (err error) {
+			text, err = exec.Command(program, "list", "ruleset").CombinedOutput()
+			return err
+		})
+		if err != nil || !strings.Contains(string(text), want) {
+			t.Errorf("got %v, want a listing with %q:\n%s", err, want, text)
+		}
+	}
 }

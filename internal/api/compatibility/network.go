@@ -44,6 +44,8 @@ func network() area {
 				"The way in then works whichever nodes are down."},
 			{"`loadBalancerSourceRanges` is not checked for an address that another load balancer gave.", "That load balancer is left to check it."},
 			{"Node ports and host ports answer on the node's address, and not on its loopback.", "Upstream's nftables proxy does the same for node ports."},
+			{"A `hostNetwork` pod cannot listen on port 53 of all addresses. It can on the node's own address, and `hostPort: 53` works.",
+				"The node's DNS server holds that port on the `kube-dns` address."},
 			{"Only TCP and UDP enter or leave the cluster, so `ping` to the outside fails.", "Traffic is carried by ordinary sockets."},
 			{"A slice that mirrors Endpoints has a name that ends in eight fixed characters.", "A stale cache then cannot make it twice."},
 		},

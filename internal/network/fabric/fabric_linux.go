@@ -87,7 +87,7 @@ func (f *Fabric) replaceCable(index int, node *os.File) error {
 }
 
 func (f *Fabric) setUpNode(index int) error {
-	if err := iface.Connect(f.plan.Node(index), f.plan.Gateway()); err != nil {
+	if _, err := iface.Connect(f.plan.Node(index), f.plan.Gateway()); err != nil {
 		return err
 	}
 	// Without this, a packet for a pod that has gone would bounce between node and fabric.

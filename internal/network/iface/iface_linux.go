@@ -100,13 +100,25 @@ func AddCable(name string, far *os.File) error {
 }
 
 // Connect sets up the far end of a cable: loopback, the address, and a default route.
-func Connect(addr, gateway netip.Addr) error {
+func Connect(addr, gateway netip.Addr) (netlink.Link, error) {
 	if _, err := Up("lo"); err != nil {
-		return err
+		return nil, err
 	}
 	link, err := Up(uplink, addr)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return Route(Direct(link, gateway), netlink.Route{LinkIndex: link.Attrs().Index, Dst: Everywhere(), Gw: gateway.AsSlice()})
+	return link, Route(Direct(link, gateway), netlink.Route{LinkIndex: link.Attrs().Index, Dst: Everywhere(), Gw: gateway.AsSlice()})
+}
+
+// Pin records for good that addr is at the far end of a link. The kernel learns
+// at most 1,024 neighbours across all namespaces, and does not count pinned ones.
+func Pin(near, far netlink.Link, addr netip.Addr) error {
+	err := netlink.NeighSet(&netlink.Neigh{
+		LinkIndex: near.Attrs().Index, State: netlink.NUD_PERMANENT, IP: addr.AsSlice(), HardwareAddr: far.Attrs().HardwareAddr,
+	})
+	if err != nil {
+		return fmt.Errorf("add neighbour %s: %w", addr, err)
+	}
+	return nil
 }

@@ -120,6 +120,16 @@ func SetMark(mark uint32) Rule {
 	return Rule{Constant(Number(mark))(first), &expr.Meta{Key: expr.MetaKeyMARK, SourceRegister: true, Register: first}}
 }
 
+// ValueAsKey lets a number that one map gave be the key of the next. The kernel
+// needs no help with that, but the nft program can list the rule only if the
+// number passes through the connection's mark.
+func ValueAsKey() Rule {
+	return Rule{
+		&expr.Ct{Key: expr.CtKeyMARK, SourceRegister: true, Register: first},
+		&expr.Ct{Key: expr.CtKeyMARK, Register: first},
+	}
+}
+
 // Remember puts the loaded key in a Memory for a time. It does not match if the set is full.
 func (s Set) Remember(timeout time.Duration) Rule {
 	return Rule{&expr.Dynset{SrcRegKey: first, SetName: s.set.Name, SetID: s.set.ID, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: timeout}}

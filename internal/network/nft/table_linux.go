@@ -91,10 +91,11 @@ type Hook struct {
 }
 
 // The NAT hooks see only a connection's first packet. Arriving runs after ArrivingNAT,
-// and OutputRaw before connection tracking.
+// and the raw hooks before connection tracking.
 var (
 	ArrivingNAT = Hook{nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest}
 	Arriving    = Hook{nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityFilter}
+	ArrivingRaw = Hook{nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRaw}
 	OutputRaw   = Hook{nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityRaw}
 	OutputNAT   = Hook{nftables.ChainTypeNAT, nftables.ChainHookOutput, nftables.ChainPriorityNATDest}
 	LeavingNAT  = Hook{nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource}

@@ -85,24 +85,32 @@ func (n *Network) Attach(sandbox string, ns *os.File, ports []HostPort) (netip.A
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	addr, gateway := n.addr(host), n.addr(1)
-	link, err := iface.Up(linkName(host), gateway)
-	if err == nil {
-		err = netns.Do(ns, func() error { return iface.Connect(addr, gateway) })
-	}
-	if err == nil {
-		err = iface.Route(iface.Direct(link, addr))
-	}
-	if err == nil {
-		err = netlink.LinkSetAlias(link, sandbox)
-	}
-	if err == nil {
+	if err = n.connect(sandbox, host, ns); err == nil {
 		err = n.record(sandbox, host, ports)
 	}
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("connect the pod at %s: %w", addr, err)
+		return netip.Addr{}, fmt.Errorf("connect the pod at %s: %w", n.addr(host), err)
 	}
-	return addr, nil
+	return n.addr(host), nil
+}
+
+func (n *Network) connect(sandbox string, host byte, ns *os.File) error {
+	addr, gateway := n.addr(host), n.addr(1)
+	nodeEnd, err := iface.Up(linkName(host), gateway)
+	if err != nil {
+		return err
+	}
+	var podEnd netlink.Link
+	err = netns.Do(ns, func() (err error) {
+		if podEnd, err = iface.Connect(addr, gateway); err != nil {
+			return err
+		}
+		return iface.Pin(podEnd, nodeEnd, gateway)
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(iface.Pin(nodeEnd, podEnd, addr), iface.Route(iface.Direct(nodeEnd, addr)), netlink.LinkSetAlias(nodeEnd, sandbox))
 }
 
 // claim takes the next address whose link does not exist.

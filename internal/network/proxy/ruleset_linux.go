@@ -88,7 +88,7 @@ func (r *ruleset) newLayer(name string) *layer {
 		nft.Element{Key: nft.Number(elsewhere), VerdictData: nft.GoTo("ignore")})
 	r.table.Chain(name,
 		nft.All(nft.LoadDestination(), l.sticky.Find()),
-		nft.All(nft.LoadDestination(), l.counts.Find(), l.pickers.Find()))
+		nft.All(nft.LoadDestination(), l.counts.Find(), nft.ValueAsKey(), l.pickers.Find()))
 	return l
 }
 
@@ -96,11 +96,14 @@ func (r *ruleset) newLayer(name string) *layer {
 func (r *ruleset) activate() error {
 	services := r.config.Services
 	r.table.Chain("services",
-		nft.All(nft.Is(nft.DestAddr, nft.Addr(r.config.DNS)), nft.Accept()),
 		// The answer from an endpoint on another node has to come back through this one.
 		nft.All(nft.NotIn(nft.DestAddr, services), nft.LoadDestination(), r.everyone.counts.Has(), nft.SetMark(masqueradeMark)),
 		nft.Jump(r.everyone.name),
 		nft.All(nft.In(nft.DestAddr, services), nft.Jump("refuse")))
+	// Untracked, DNS escapes all NAT, a pod's host port 53 included, and leaves no flows behind.
+	r.table.Chain("dns",
+		nft.All(nft.Is(nft.DestAddr, nft.Addr(r.config.DNS)), nft.Untrack()),
+		nft.All(nft.Is(nft.SourceAddr, nft.Addr(r.config.DNS)), nft.Untrack()))
 	var arriving []nft.Rule
 	if r.config.Pods.IsValid() {
 		arriving = append(arriving, nft.All(nft.NotIn(nft.SourceAddr, r.config.Pods), nft.Jump(r.outside.name)))
@@ -108,6 +111,8 @@ func (r *ruleset) activate() error {
 	if err := r.table.Commit(); err != nil {
 		return err
 	}
+	r.table.Hook("arriving-raw", nft.ArrivingRaw, nft.Jump("dns"))
+	r.table.Hook("output-raw", nft.OutputRaw, nft.Jump("dns"))
 	r.table.Hook("arriving", nft.ArrivingNAT, append(arriving, nft.Jump("services"))...)
 	r.table.Hook("output", nft.OutputNAT, nft.Jump("services"))
 	r.table.Hook("leaving", nft.LeavingNAT, nft.All(nft.HasMark(masqueradeMark), nft.Masquerade()))
