@@ -8,5 +8,7 @@ var areas = sync.OnceValue(func() []area {
 		api(),
 		pods(),
 		network(),
+		scheduling(),
+		storage(),
 	}
 })

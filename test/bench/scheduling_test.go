@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/coracle/coracle/internal/runtime/simulated"
+	"github.com/coracle/coracle/test/rig"
+)
+
+// BenchmarkScheduling creates ten pods for each simulated node, in groups of 50,
+// and times them until all are bound. late/early compares the second half's time
+// with the first's, and stays near 1 if a pod's cost does not grow with those placed.
+func BenchmarkScheduling(b *testing.B) {
+	for _, nodes := range []int{100, 1000} {
+		for _, rule := range []string{"plain", "affinity", "spreading"} {
+			b.Run(fmt.Sprintf("nodes=%d/%s", nodes, rule), func(b *testing.B) {
+				var early, late time.Duration
+				for range b.N {
+					c := rig.Start(b, "--workers", "0", "--simulated", strconv.Itoa(nodes))
+					ns := c.Namespace(b)
+					early += placePods(b, ns, rule, 0, 5*nodes)
+					late += placePods(b, ns, rule, 5*nodes, 10*nodes)
+					c.Run(b, "coracle", "down")
+				}
+				b.ReportMetric(float64(10*nodes*b.N)/(early+late).Seconds(), "pods/s")
+				b.ReportMetric(float64(late)/float64(early), "late/early")
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+}
+
+func placePods(b *testing.B, ns *rig.Namespace, rule string, from, to int) time.Duration {
+	pods, batch := ns.Cluster.Client.CoreV1().Pods(ns.Name), strconv.Itoa(from)
+	bound, err := pods.Watch(b.Context(), metav1.ListOptions{LabelSelector: "batch=" + batch, FieldSelector: "spec.nodeName!="})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer bound.Stop()
+	began := time.Now()
+	var all errgroup.Group
+	const creators = 32
+	for creator := range creators {
+		all.Go(func() error {
+			for i := from + creator; i < to; i += creators {
+				if _, err := pods.Create(b.Context(), podUnder(rule, i, batch), metav1.CreateOptions{}); err != nil {
+					bound.Stop()
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	left := to - from
+	for event := range bound.ResultChan() {
+		if event.Type == watch.Added {
+			if left--; left == 0 {
+				break
+			}
+		}
+	}
+	took := time.Since(began)
+	if err := all.Wait(); err != nil || left > 0 {
+		b.Fatalf("%d pods were not seen bound: %v", left, err)
+	}
+	return took
+}
+
+func podUnder(rule string, i int, batch string) *corev1.Pod {
+	group := fmt.Sprint("group-", i/50)
+	peers := &metav1.LabelSelector{MatchLabels: map[string]string{"app": group}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i), Labels: map[string]string{"app": group, "batch": batch}},
+		Spec: corev1.PodSpec{
+			NodeSelector: map[string]string{simulated.Label: "true"},
+			Containers:   []corev1.Container{{Name: "c", Image: rig.Toolbox}},
+		},
+	}
+	switch rule {
+	case "affinity":
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: peers, TopologyKey: corev1.LabelHostname}},
+		}}
+	case "spreading":
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
+			{MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: peers, TopologyKey: corev1.LabelHostname},
+		}
+	}
+	return pod
+}
