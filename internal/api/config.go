@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/registry/generic"
@@ -39,6 +40,9 @@ type Extension struct {
 	AddToScheme func(*runtime.Scheme) error
 	// Stores builds their storage. Nothing is served yet, so it makes no request.
 	Stores func(Backend) (kind.Stores, error)
+	// Roles and Bindings join the default ones.
+	Roles    []*rbacv1.ClusterRole
+	Bindings []*rbacv1.ClusterRoleBinding
 }
 
 // Backend is what an Extension builds on.

@@ -89,7 +89,11 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	system := bootstrap.New(s.Client, s.Informers, bootstrap.Config{Address: s.config.Address, Services: s.config.Services, Secrets: s.config.Secrets})
+	objects := bootstrap.Config{Address: s.config.Address, Services: s.config.Services, Secrets: s.config.Secrets}
+	for _, extension := range s.config.Extensions {
+		objects.Roles, objects.Bindings = append(objects.Roles, extension.Roles...), append(objects.Bindings, extension.Bindings...)
+	}
+	system := bootstrap.New(s.Client, s.Informers, objects)
 	if err := s.store.WaitForCaches(ctx); err != nil {
 		return err
 	}

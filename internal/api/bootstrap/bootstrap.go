@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,9 @@ type Config struct {
 	Address  netip.AddrPort
 	Services netip.Prefix
 	Secrets  *pki.Secrets
+	// Roles and Bindings join the default ones.
+	Roles    []*rbacv1.ClusterRole
+	Bindings []*rbacv1.ClusterRoleBinding
 }
 
 // System writes the system objects. Once it runs, it also puts back a deleted

@@ -28,7 +28,7 @@ func protected(obj metav1.Object) bool {
 
 // clusterRoles gives a stored role back the rules that it lacks, and leaves any that were added.
 func (s *System) clusterRoles() (steps []step) {
-	for _, role := range slices.Concat(userRoles(), systemRoles()) {
+	for _, role := range slices.Concat(userRoles(), systemRoles(), s.config.Roles) {
 		steps = append(steps, ensure(s.client.RbacV1().ClusterRoles(), s.informers.Rbac().V1().ClusterRoles().Lister().Get, role,
 			func(stored *rbacv1.ClusterRole) {
 				if protected(stored) || role.AggregationRule != nil || reflect.DeepEqual(stored.Rules, role.Rules) {
@@ -42,14 +42,17 @@ func (s *System) clusterRoles() (steps []step) {
 }
 
 func (s *System) clusterRoleBindings() (steps []step) {
+	bindings := slices.Clone(s.config.Bindings)
 	for name, subjects := range defaultSubjects() {
-		binding := &rbacv1.ClusterRoleBinding{
+		bindings = append(bindings, &rbacv1.ClusterRoleBinding{
 			ObjectMeta: defaultsMeta(name), Subjects: subjects,
 			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name},
-		}
+		})
+	}
+	for _, binding := range bindings {
 		steps = append(steps, ensure(s.client.RbacV1().ClusterRoleBindings(), s.informers.Rbac().V1().ClusterRoleBindings().Lister().Get, binding,
 			func(stored *rbacv1.ClusterRoleBinding) {
-				for _, subject := range subjects {
+				for _, subject := range binding.Subjects {
 					if !protected(stored) && !slices.Contains(stored.Subjects, subject) {
 						stored.Subjects = append(stored.Subjects, subject)
 					}

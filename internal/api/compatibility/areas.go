@@ -10,5 +10,7 @@ var areas = sync.OnceValue(func() []area {
 		network(),
 		scheduling(),
 		storage(),
+		workloads(),
+		openShift(),
 	}
 })

@@ -6,6 +6,7 @@ package compatibility
 import (
 	"reflect"
 
+	osappsv1 "github.com/openshift/api/apps/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -70,6 +71,10 @@ func podSpec(obj runtime.Object) (string, *corev1.PodSpec) {
 	case *corev1.PodTemplate:
 		return "template.spec", &o.Template.Spec
 	case *corev1.ReplicationController:
+		if o.Spec.Template != nil {
+			return inTemplate, &o.Spec.Template.Spec
+		}
+	case *osappsv1.DeploymentConfig:
 		if o.Spec.Template != nil {
 			return inTemplate, &o.Spec.Template.Spec
 		}

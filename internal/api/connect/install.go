@@ -72,10 +72,15 @@ func (c connecter[T]) Connect(ctx context.Context, name string, options runtime.
 
 // AddToScheme teaches a scheme to read the subresources' options from a query.
 func AddToScheme(scheme *runtime.Scheme) error {
-	for _, options := range []any{
+	return ReadFromQuery(scheme,
 		&corev1.PodLogOptions{}, &corev1.PodExecOptions{}, &corev1.PodAttachOptions{}, &corev1.PodPortForwardOptions{},
 		&corev1.PodProxyOptions{}, &corev1.ServiceProxyOptions{}, &corev1.NodeProxyOptions{},
-	} {
+	)
+}
+
+// ReadFromQuery teaches a scheme to read these types of options from a query.
+func ReadFromQuery(scheme *runtime.Scheme, types ...runtime.Object) error {
+	for _, options := range types {
 		err := scheme.AddConversionFunc(&url.Values{}, options, func(in, out any, scope conversion.Scope) error {
 			return readQuery(*in.(*url.Values), reflect.ValueOf(out).Elem(), scope)
 		})

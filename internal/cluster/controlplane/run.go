@@ -43,7 +43,7 @@ func apiConfig(config Config) api.Config {
 		Address:    config.Cluster.InsideAPI(),
 		Hosts:      []string{config.Cluster.API.Addr().String()},
 		Services:   config.Cluster.Network.Services,
-		Extensions: []api.Extension{metricsAPI(config)},
+		Extensions: append(openShiftAPI(config), metricsAPI(config)),
 	}
 }
 

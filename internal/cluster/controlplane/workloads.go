@@ -1,10 +1,13 @@
 package controlplane
 
 import (
+	"github.com/coracle/coracle/internal/api"
+	"github.com/coracle/coracle/internal/api/openshift"
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/cronjob"
 	"github.com/coracle/coracle/internal/controller/daemonset"
 	"github.com/coracle/coracle/internal/controller/deployment"
+	"github.com/coracle/coracle/internal/controller/deploymentconfig"
 	"github.com/coracle/coracle/internal/controller/garbage"
 	"github.com/coracle/coracle/internal/controller/inventory"
 	"github.com/coracle/coracle/internal/controller/job"
@@ -25,7 +28,7 @@ func workloadsControllers(env controller.Env, config Config) ([]controller.Contr
 	if err != nil {
 		return nil, err
 	}
-	return []controller.Controller{
+	all := []controller.Controller{
 		deployment.New(env),
 		replicaset.New(env),
 		replicaset.NewReplication(env),
@@ -39,5 +42,17 @@ func workloadsControllers(env controller.Env, config Config) ([]controller.Contr
 		garbage.New(env, everything),
 		namespace.New(env, everything),
 		resourcequota.New(env, everything),
-	}, nil
+	}
+	if !config.Cluster.OpenShift {
+		return all, nil
+	}
+	deploymentConfigs, err := deploymentconfig.New(env)
+	return append(all, deploymentConfigs), err
+}
+
+func openShiftAPI(config Config) []api.Extension {
+	if !config.Cluster.OpenShift {
+		return nil
+	}
+	return []api.Extension{openshift.Extension()}
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/owned"
-	"github.com/coracle/coracle/internal/podstatus"
 )
 
 type deployer struct {
@@ -40,21 +39,8 @@ func New(env controller.Env) controller.Controller {
 	})
 	c.sets = owned.Own(c.Controller, env.Informers.Apps().V1().ReplicaSets().Informer(),
 		func(ns string) owned.Client[*appsv1.ReplicaSet] { return env.Client.AppsV1().ReplicaSets(ns) })
-	c.Index(c.pods)
-	controller.Watch(c.Loop, c.pods, c.podChanged)
+	c.sets.WatchStoppedPods(c.pods)
 	return c
-}
-
-// podChanged wakes a Recreate rollout when an old pod stops, which no ReplicaSet's status shows.
-func (c *deployer) podChanged(old, cur *corev1.Pod) {
-	if old == nil || (cur != nil && !podstatus.Finished(cur)) {
-		return
-	}
-	if ref := metav1.GetControllerOfNoCopy(old); ref != nil {
-		if set, found := c.sets.Get(controller.Key{Namespace: old.Namespace, Name: ref.Name}); found && size(set) == 0 {
-			c.AddControllerOf(set)
-		}
-	}
 }
 
 func (c *deployer) sync(ctx context.Context, d *appsv1.Deployment) (time.Time, error) {

@@ -131,10 +131,8 @@ func (r *rollout) step() Stage {
 		return Paused
 	case r.resized() && r.resize():
 		return Resizing
-	case d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		return r.recreate()
 	}
-	return r.roll()
+	return r.advance()
 }
 
 func (r *rollout) changes() []Change {

@@ -168,3 +168,18 @@ func (r *rollout) proportionalSize(set *appsv1.ReplicaSet) int32 {
 	}
 	return int32(math.Round(float64(size(set)) * float64(r.maxTotal()) / float64(before)))
 }
+
+// Advance takes one step of a Deployment's strategy, for a kind that keeps its revisions in another way.
+// It changes the sizes and annotations of the sets. old has the oldest first.
+func Advance(d *appsv1.Deployment, current *appsv1.ReplicaSet, old []*appsv1.ReplicaSet, podsOf func(*appsv1.ReplicaSet) []*corev1.Pod) Stage {
+	r := newRollout(State{Deployment: d, PodsOf: podsOf})
+	r.current, r.old = current, old
+	return r.advance()
+}
+
+func (r *rollout) advance() Stage {
+	if r.Deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return r.recreate()
+	}
+	return r.roll()
+}

@@ -30,7 +30,7 @@ type Children[T, C Object] struct {
 // Own makes a controller sync an owner when one of its children changes, or an orphan that it could adopt appears.
 func Own[T, C Object](owners *Controller[T], informer cache.SharedIndexInformer, client func(namespace string) Client[C]) *Children[T, C] {
 	c := &Children[T, C]{owners: owners, informer: informer, client: client}
-	owners.Index(informer)
+	owners.index(informer)
 	controller.Watch(owners.Loop, informer, c.changed)
 	return c
 }
@@ -38,13 +38,13 @@ func Own[T, C Object](owners *Controller[T], informer cache.SharedIndexInformer,
 func (c *Children[T, C]) changed(old, cur C) {
 	var none C
 	if old != none {
-		c.owners.AddControllerOf(old)
+		c.owners.addControllerOf(old)
 	}
 	if cur == none {
 		return
 	}
 	if metav1.GetControllerOfNoCopy(cur) != nil {
-		c.owners.AddControllerOf(cur)
+		c.owners.addControllerOf(cur)
 		return
 	}
 	sameOrphan := old != none && metav1.GetControllerOfNoCopy(old) == nil && maps.Equal(old.GetLabels(), cur.GetLabels())
@@ -58,8 +58,8 @@ func (c *Children[T, C]) changed(old, cur C) {
 	}
 }
 
-// AddControllerOf queues the object's controller, if that is of this controller's kind.
-func (c *Controller[T]) AddControllerOf(child metav1.Object) {
+// addControllerOf queues the object's controller, if that is of this controller's kind.
+func (c *Controller[T]) addControllerOf(child metav1.Object) {
 	if ref := metav1.GetControllerOfNoCopy(child); ref != nil && ref.Kind == c.config.Kind.Kind {
 		c.Add(controller.Key{Namespace: child.GetNamespace(), Name: ref.Name})
 	}

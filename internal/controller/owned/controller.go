@@ -55,7 +55,7 @@ type Controller[T Object] struct {
 func NewController[T Object](env controller.Env, config Config[T]) *Controller[T] {
 	c := &Controller[T]{config: config, Events: env.Recorder(config.Component)}
 	c.Loop = controller.NewLoop(config.Component, workers, c.sync)
-	c.Index(config.Informer)
+	c.index(config.Informer)
 	controller.WatchKeys(c.Loop, config.Informer)
 	return c
 }
@@ -116,7 +116,7 @@ func (c *Controller[T]) deleted(owner T) error {
 	return apierrors.NewConflict(schema.GroupResource{Resource: c.config.Kind.Kind}, owner.GetName(), errors.New("it has been deleted"))
 }
 
-// Index lets the controller search an informer by owner. A failure is kept for Run.
-func (c *Controller[T]) Index(informer cache.SharedIndexInformer) {
+// index lets the controller search an informer by owner. A failure is kept for Run.
+func (c *Controller[T]) index(informer cache.SharedIndexInformer) {
 	c.err = errors.Join(c.err, Index(informer))
 }

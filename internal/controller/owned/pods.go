@@ -11,8 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 const (
@@ -31,6 +33,22 @@ type Pods[T Object] struct {
 func OwnPods[T Object](env controller.Env, owners *Controller[T]) Pods[T] {
 	client := func(namespace string) Client[*corev1.Pod] { return env.Client.CoreV1().Pods(namespace) }
 	return Pods[T]{Own(owners, env.Informers.Core().V1().Pods().Informer(), client)}
+}
+
+// WatchStoppedPods syncs an owner when a pod of one of its children stops or goes,
+// which a rollout that recreates waits for and no child's status shows.
+func (c *Children[T, C]) WatchStoppedPods(pods cache.SharedIndexInformer) {
+	c.owners.index(pods)
+	controller.Watch(c.owners.Loop, pods, func(old, cur *corev1.Pod) {
+		if old == nil || (cur != nil && !podstatus.Finished(cur)) {
+			return
+		}
+		if ref := metav1.GetControllerOfNoCopy(old); ref != nil {
+			if child, found := c.Get(controller.Key{Namespace: old.Namespace, Name: ref.Name}); found {
+				c.owners.addControllerOf(child)
+			}
+		}
+	})
 }
 
 // NewPod returns a pod made from a template and named after its owner.

@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller/owned"
@@ -121,45 +120,22 @@ func (p *planner) trim() bool {
 	return true
 }
 
-// roll replaces outdated pods from the highest ordinal down to the partition. Every member exists.
+// roll replaces outdated pods one at a time, from the highest ordinal down to the partition. Every member exists.
 func (p *planner) roll() {
 	if p.Set.Spec.UpdateStrategy.Type != appsv1.RollingUpdateStatefulSetStrategyType {
 		return
 	}
-	limit := p.maxUnavailable()
-	budget := limit
-	if limit > 1 {
-		for _, pod := range p.members {
-			if !p.healthy(pod) {
-				budget--
-			}
-		}
-	}
 	for ordinal := p.end - 1; ordinal >= p.partition(); ordinal-- {
 		pod := p.members[ordinal]
-		switch outdated := revisionOf(pod) != p.Update.Name && pod.DeletionTimestamp == nil; {
-		case outdated && limit > 1 && !p.healthy(pod):
+		if revisionOf(pod) != p.Update.Name && pod.DeletionTimestamp == nil {
 			p.Delete = append(p.Delete, Removal{pod, Outdated})
-		case outdated && budget > 0:
-			p.Delete = append(p.Delete, Removal{pod, Outdated})
-			budget--
-		case !p.healthy(pod):
-			p.WaitingFor = cmp.Or(p.WaitingFor, pod)
+			return
 		}
-		if limit == 1 && (budget == 0 || p.WaitingFor != nil) {
+		if !p.healthy(pod) {
+			p.WaitingFor = pod
 			return
 		}
 	}
-}
-
-func (p *planner) maxUnavailable() int {
-	limits := p.Set.Spec.UpdateStrategy.RollingUpdate
-	if limits == nil {
-		return 1
-	}
-	// A limit that is absent counts as zero.
-	limit, _ := intstr.GetScaledValueFromIntOrPercent(limits.MaxUnavailable, p.end-p.first, false)
-	return max(limit, 1)
 }
 
 // partition is the lowest ordinal that an update reaches.
