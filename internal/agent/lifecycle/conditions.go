@@ -2,11 +2,12 @@ package lifecycle
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/podstatus"
 )
 
 func condition(kind v1.PodConditionType, holds bool, reason, message string) v1.PodCondition {
@@ -15,13 +16,6 @@ func condition(kind v1.PodConditionType, holds bool, reason, message string) v1.
 		status = v1.ConditionTrue
 	}
 	return v1.PodCondition{Type: kind, Status: status, Reason: reason, Message: message}
-}
-
-func find(conditions []v1.PodCondition, kind v1.PodConditionType) *v1.PodCondition {
-	if i := slices.IndexFunc(conditions, func(c v1.PodCondition) bool { return c.Type == kind }); i >= 0 {
-		return &conditions[i]
-	}
-	return nil
 }
 
 // conditions lists those that others wrote, and then the agent's own.
@@ -46,8 +40,8 @@ func (s *State) conditions(phase v1.PodPhase, previous *v1.PodStatus, now time.T
 	for i := range own {
 		c := &own[i]
 		c.ObservedGeneration, c.LastTransitionTime = s.Pod.Generation, stamp(now)
-		for _, earlier := range [][]v1.PodCondition{s.Pod.Status.Conditions, previous.Conditions} {
-			if old := find(earlier, c.Type); old != nil {
+		for _, earlier := range []*v1.PodStatus{&s.Pod.Status, previous} {
+			if old := podstatus.Condition(earlier, c.Type); old != nil {
 				c.LastTransitionTime = stamp(now)
 				if old.Status == c.Status && !old.LastTransitionTime.IsZero() {
 					c.LastTransitionTime = old.LastTransitionTime
@@ -59,7 +53,7 @@ func (s *State) conditions(phase v1.PodPhase, previous *v1.PodStatus, now time.T
 		}
 	}
 	for _, c := range s.Pod.Status.Conditions {
-		if find(own, c.Type) == nil && !isResize(c) {
+		if podstatus.Condition(&v1.PodStatus{Conditions: own}, c.Type) == nil && !isResize(c) {
 			all = append(all, c)
 		}
 	}
@@ -127,7 +121,7 @@ func (s *State) podReady(containers v1.PodCondition) v1.PodCondition {
 	}
 	var closed []string
 	for _, gate := range s.Pod.Spec.ReadinessGates {
-		switch c := find(s.Pod.Status.Conditions, gate.ConditionType); {
+		switch c := podstatus.Condition(&s.Pod.Status, gate.ConditionType); {
 		case c == nil:
 			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
 		case c.Status != v1.ConditionTrue:
