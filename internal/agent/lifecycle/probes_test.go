@@ -32,10 +32,10 @@ func TestInitialDelaysCountFromEachStart(t *testing.T) {
 		until(2*sec).shows("Running main:Running/0").until(14*sec).did("Check", "3s Check main Readiness", "13s Check main Readiness")
 }
 
-// A 1.34 kubelet shows the same pattern: it waits before the third restart and the fifth.
+// A 1.34 kubelet restarted the same pod after 12, 21, 42 and 51 seconds.
 func TestBackOffAfterFailedProbesCountsFromTheExitBefore(t *testing.T) {
-	newSim(t, "containers: [{name: main, livenessProbe: {periodSeconds: 3, failureThreshold: 3}}]", scripts{"main": {probe: passesAfter(time.Hour)}}).
-		until(70*sec).did("Start", "0s Start main FirstRun", "9s Start main Exited", "18s Start main Exited", "37s Start main Exited", "45s Start main Exited").
+	newSim(t, "containers: [{name: main, livenessProbe: {periodSeconds: 3, failureThreshold: 3}}]", scripts{"main": {probe: passesAfter(time.Hour), stopsIn: 2 * sec}}).
+		until(70*sec).did("Start", "0s Start main FirstRun", "11s Start main Exited", "20s Start main Exited", "39s Start main Exited", "50s Start main Exited").
 		shows("Running main:CrashLoopBackOff/4")
 }
 
