@@ -64,6 +64,7 @@ func Main(args []string, streams Streams) int {
 const (
 	clusterGroup = "cluster"
 	useGroup     = "use"
+	askGroup     = "ask"
 )
 
 func newRoot(a *app) *cobra.Command {
@@ -88,6 +89,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	completeFlag(root, "name", a.clusterNames)
 	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
 	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
+	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a))
 	root.AddCommand(newVersion(a), newPart())
 	return root
 }

@@ -51,10 +51,10 @@ func (s *State) nextStreak(c *Container) int {
 // it stops before the container is dead, and so counts the back-off from the exit
 // before. A container that fails its probes slowly enough never waits.
 func (s *State) replacedAtOnce(c *Container) bool {
-	return c.again && (c.Previous == nil || c.Current.FinishedAt.Sub(c.Previous.FinishedAt) >= s.backOffAfter(s.streak(c)))
+	return c.again && (c.Previous == nil || c.Current.FinishedAt.Sub(c.Previous.FinishedAt) >= s.BackOff(s.streak(c)))
 }
 
-func (s *State) backOffAfter(failures int) time.Duration {
+func (s *State) BackOff(failures int) time.Duration {
 	return s.Scale.Of(doubling(firstBackOff, maxBackOff, failures))
 }
 
@@ -74,7 +74,7 @@ func (p *planner) waited(c *Container) bool {
 }
 
 func (p *planner) backOff(c *Container, from time.Time, failures int, why Reason, message func(time.Duration) string) (over bool) {
-	wait := p.backOffAfter(failures)
+	wait := p.BackOff(failures)
 	if wait == 0 || p.reached(from.Add(wait)) {
 		return true
 	}

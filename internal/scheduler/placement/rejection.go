@@ -141,7 +141,7 @@ func (r Rejection) String() string {
 	case TooManyPods:
 		return fmt.Sprintf("has %d pods, and allows %d", r.Used, r.Capacity)
 	case Insufficient:
-		return fmt.Sprintf("needs %s of %s, has %s free of %s", r.quantity(r.Need), r.Resource, r.quantity(max(0, r.Capacity-r.Used)), r.quantity(r.Capacity))
+		return fmt.Sprintf("needs %s of %s, has %s free of %s", r.Quantity(r.Need), r.Resource, r.Quantity(max(0, r.Capacity-r.Used)), r.Quantity(r.Capacity))
 	case ClaimInUse:
 		return fmt.Sprintf("cannot use claim %s, which is ReadWriteOncePod and has a pod", r.Name)
 	case VolumeNodeAffinity, VolumeZone:
@@ -164,7 +164,8 @@ func (r Rejection) String() string {
 	return r.Summary()
 }
 
-func (r *Rejection) quantity(amount int64) *resource.Quantity {
+// Quantity is an amount of Resource, such as Need, in its usual unit.
+func (r *Rejection) Quantity(amount int64) *resource.Quantity {
 	switch {
 	case r.Resource == corev1.ResourceCPU:
 		return resource.NewMilliQuantity(amount, resource.DecimalSI)

@@ -1,0 +1,270 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/agent/lifecycle"
+	"github.com/coracle/coracle/internal/agent/probe"
+)
+
+// The causes that lie in one of a pod's containers.
+const (
+	Initializing   Cause = "Initializing"
+	Crashing       Cause = "Crashing"
+	OutOfMemory    Cause = "OutOfMemory"
+	KilledByProbe  Cause = "KilledByProbe"
+	ImagePull      Cause = "ImagePull"
+	CannotStart    Cause = "CannotStart"
+	StartupPending Cause = "StartupPending"
+	NotReady       Cause = "NotReady"
+)
+
+const logLines = 10
+
+// container is one of a pod's, with its status.
+type container struct {
+	*corev1.Container
+	status corev1.ContainerStatus
+	// step counts init containers from 1, and is 0 for the others.
+	step, steps int
+}
+
+func containersOf(pod *corev1.Pod) (all []container) {
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	specs := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	for i := range specs {
+		c := container{Container: &specs[i], steps: len(pod.Spec.InitContainers)}
+		if i < c.steps {
+			c.step = i + 1
+		}
+		if at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name }); at >= 0 {
+			c.status = statuses[at]
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+func (c container) runsOnce() bool { return c.step > 0 && c.RestartPolicy == nil }
+
+func (c container) String() string {
+	switch {
+	case c.runsOnce():
+		return fmt.Sprintf("init container %s (%d of %d)", c.Name, c.step, c.steps)
+	case c.step > 0:
+		return "sidecar " + c.Name
+	}
+	return "container " + c.Name
+}
+
+func (c container) waitsFor() lifecycle.Reason {
+	if c.status.State.Waiting == nil {
+		return ""
+	}
+	return lifecycle.Reason(c.status.State.Waiting.Reason)
+}
+
+// lastRun is the latest that has ended, or nil.
+func (c container) lastRun() *corev1.ContainerStateTerminated {
+	return cmp.Or(c.status.State.Terminated, c.status.LastTerminationState.Terminated)
+}
+
+// awaitsTurn says whether nothing has been tried for the container yet.
+func (c container) awaitsTurn() bool {
+	reason := c.waitsFor()
+	return c.status.Name == "" || reason == lifecycle.ContainerCreating || reason == lifecycle.PodInitializing
+}
+
+// troubledContainer explains the first container that keeps the pod from being Ready, and says whether there is one.
+func (p *podCase) troubledContainer() bool {
+	unready := slices.DeleteFunc(containersOf(p.pod), func(c container) bool {
+		ended := c.status.State.Terminated
+		return c.status.Ready || c.runsOnce() && ended != nil && ended.ExitCode == 0
+	})
+	if len(unready) == 0 {
+		return false
+	}
+	// One that does not run says more than one that runs and is not ready.
+	c := unready[max(slices.IndexFunc(unready, func(c container) bool { return !c.awaitsTurn() && c.status.State.Running == nil }), 0)]
+	switch reason := c.waitsFor(); {
+	case c.awaitsTurn():
+		p.preparing()
+	case reason == lifecycle.ErrImagePull, reason == lifecycle.ImagePullBackOff, reason == lifecycle.ErrImageNeverPull, reason == lifecycle.InvalidImageName:
+		p.cannotPull(c)
+	case c.status.State.Running != nil:
+		p.runningUnready(c)
+	case c.lastRun() != nil && (reason == "" || reason == lifecycle.CrashLoopBackOff):
+		p.crashed(c)
+		p.nextRestart(c)
+	case c.status.State.Waiting != nil:
+		p.is(CannotStart, "cannot start its %s: %s", c, cmp.Or(c.status.State.Waiting.Message, string(reason)))
+		p.quoted = append(p.quoted, "Failed")
+		p.then("The node keeps trying, so it starts by itself once that is mended.")
+	default:
+		p.preparing()
+	}
+	return true
+}
+
+func (p *podCase) runningUnready(c container) {
+	since := when(c.status.State.Running.StartedAt.Time, p.v.Now)
+	switch started := c.status.Started == nil || *c.status.Started; {
+	case c.runsOnce():
+		p.is(Initializing, "is waiting for its %s to finish, which has run since %s", c, since)
+		p.then("The next container starts when this one exits with code 0. Nothing limits how long that takes, unless the pod sets activeDeadlineSeconds.")
+	case !started && c.StartupProbe != nil:
+		p.is(StartupPending, "is not Ready, because the startup probe of its %s has not passed since it started at %s", c, since)
+		p.then("Its other probes wait until then. After %s in a row the container is restarted.", count(c.StartupProbe.FailureThreshold, "failure"))
+	case c.ReadinessProbe != nil:
+		p.is(NotReady, "is running but not Ready, because the readiness probe of its %s %s", c, p.readinessTrouble(c))
+		p.then("Services send it no traffic until the probe passes. A readiness probe never restarts a container.")
+	default:
+		p.is(Starting, "has started its %s at %s, which is about to be marked ready", c, since)
+	}
+	p.recallRestarts()
+	p.showLogs(c)
+}
+
+func (p *podCase) crashed(c container) {
+	run := c.lastRun()
+	switch killer := p.killingProbe(c, run); {
+	case run.Reason == "OOMKilled":
+		p.outOfMemory(c)
+	case killer != "":
+		p.is(KilledByProbe, "had its %s killed, because its %s probe kept failing", c, strings.ToLower(string(killer)))
+		p.then("If the app is only slow to start, give it a startup probe that allows for that.")
+	case run.Reason == "StartError" || run.Reason == "ContainerCannotRun":
+		p.is(CannotStart, "cannot run the command of its %s: %s", c, run.Message)
+	case run.ExitCode == 0:
+		p.is(Crashing, "is not Ready, because its %s has exited with code 0", c)
+		if p.pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+			p.then("restartPolicy Always restarts even a success. Keep the process in the foreground, or run it as a Job.")
+		}
+	default:
+		p.is(Crashing, "is failing, because its %s exits with code %d%s", c, run.ExitCode, exitMeaning(run.ExitCode))
+	}
+	p.show("Last run of "+c.Name, "It ended at %s with code %d (%s), after %s.",
+		when(run.FinishedAt.Time, p.v.Now), run.ExitCode, run.Reason, count(c.status.RestartCount, "restart"))
+	if run.Message != "" && p.Cause != CannotStart {
+		p.show("Last run of "+c.Name, "Its termination message: %s", strings.TrimSpace(run.Message))
+	}
+	p.quoted = append(p.quoted, "BackOff", "Failed")
+	p.showLogs(c) // while it waits, its latest run is the one that ended
+}
+
+func (p *podCase) outOfMemory(c container) {
+	if limit, limited := c.Resources.Limits[corev1.ResourceMemory]; limited {
+		p.is(OutOfMemory, "had its %s killed for running out of memory, with a limit of %s", c, &limit)
+		p.then("Raise resources.limits.memory, or have it use less.")
+		return
+	}
+	p.is(OutOfMemory, "had its %s killed because the pod or its node ran out of memory; it has no limit of its own", c)
+	p.then("Give it a memory request that matches its use, so that it is placed where there is room.")
+}
+
+// killingProbe returns the probe that ended a run, if one did.
+func (p *podCase) killingProbe(c container, run *corev1.ContainerStateTerminated) probe.Type {
+	for _, event := range slices.Backward(p.events) {
+		for _, kind := range probe.Types() {
+			killed := strings.HasPrefix(event.Message, fmt.Sprintf("Container %s failed %s probe", c.Name, strings.ToLower(string(kind))))
+			if killed && lastSeen(event).After(run.StartedAt.Time) {
+				return kind
+			}
+		}
+	}
+	return ""
+}
+
+func exitMeaning(code int32) string {
+	return map[int32]string{
+		126: ", which a shell gives for a file that it cannot run",
+		127: ", which a shell gives for a command that it cannot find",
+		137: ", which means that it was killed by SIGKILL",
+		139: ", which means a segmentation fault",
+		143: ", which means that it was ended by SIGTERM",
+	}[code]
+}
+
+func (p *podCase) nextRestart(c container) {
+	run := c.lastRun()
+	if policy := p.pod.Spec.RestartPolicy; c.RestartPolicy == nil && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && run.ExitCode == 0) {
+		p.then("It is not restarted, because the pod's restartPolicy is %s.", policy)
+		return
+	}
+	// The node's message is the only place where the API holds the length of the back-off.
+	if waiting := c.status.State.Waiting; waiting != nil {
+		if match := regexp.MustCompile(`back-off (\S+) restarting`).FindStringSubmatch(waiting.Message); match != nil {
+			if wait, err := time.ParseDuration(match[1]); err == nil {
+				p.then("The next restart is due at %s. The wait doubles with each failure, up to %s.",
+					when(run.FinishedAt.Add(wait), p.v.Now), span(p.backOff(100)))
+				return
+			}
+		}
+	}
+	p.then("It restarts by %s at the latest.", when(run.FinishedAt.Add(p.backOff(int(c.status.RestartCount))), p.v.Now))
+}
+
+func (p *podCase) cannotPull(c container) {
+	detail := c.status.State.Waiting.Message
+	var failure *corev1.Event
+	for _, event := range p.events {
+		if strings.HasPrefix(event.Message, fmt.Sprintf("Failed to pull image %q", c.Image)) {
+			failure, detail = event, event.Message
+		}
+	}
+	p.is(ImagePull, "cannot start its %s, because the image %s cannot be had", c, c.Image)
+	p.show("Image", "%s", detail)
+	p.quoted = append(p.quoted, "Failed", "InspectFailed", "ErrImageNeverPull")
+	if failure != nil {
+		tries := max(failure.Count, 1)
+		p.show("Image", "It has failed %s, last at %s.", count(tries, "time"), when(lastSeen(failure), p.v.Now))
+		p.then("The next pull is due at about %s.", when(lastSeen(failure).Add(p.backOff(int(tries))), p.v.Now))
+	}
+	p.then("Check the name and tag, and imagePullSecrets for a private registry. Changing the image mends the pod in place.")
+	if p.v.Coracle {
+		p.then("For an image of your own: coracle image load FILE.tar")
+	}
+}
+
+// recallRestarts tells of the ends of earlier runs of containers that run now.
+func (p *podCase) recallRestarts() {
+	for _, c := range containersOf(p.pod) {
+		run := c.status.LastTerminationState.Terminated
+		if run == nil || c.status.State.Running == nil {
+			continue
+		}
+		how := fmt.Sprintf("with code %d (%s)", run.ExitCode, run.Reason)
+		if killer := p.killingProbe(c, run); killer != "" {
+			how = fmt.Sprintf("because its %s probe failed", strings.ToLower(string(killer)))
+		}
+		p.History = append(p.History, fmt.Sprintf("The %s has had %s. Its last run ended at %s %s.",
+			c, count(c.status.RestartCount, "restart"), when(run.FinishedAt.Time, p.v.Now), how))
+	}
+}
+
+func (p *podCase) showLogs(c container) {
+	options := &corev1.PodLogOptions{Container: c.Name, TailLines: new(int64(logLines)), LimitBytes: new(int64(8 << 10))}
+	ctx, cancel := context.WithTimeout(p.v.Context, nodePatience)
+	defer cancel()
+	result := p.v.Client.CoreV1().Pods(p.Namespace).GetLogs(p.Name, options).Do(ctx)
+	if err := result.Error(); err != nil {
+		p.v.Gap("Could not read the log of %s in pod %s: %v", c.Name, p.Name, err)
+		return
+	}
+	text, _ := result.Raw() // its error is the one above
+	for line := range strings.Lines(string(text)) {
+		p.show("Last log lines of "+c.Name, "%s", strings.TrimRight(line, "\r\n"))
+	}
+}
+
+func (p *podCase) backOff(failures int) time.Duration {
+	return (&lifecycle.State{Scale: p.v.TimeScale}).BackOff(failures)
+}
