@@ -4,15 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/coracle/coracle/internal/quantity"
 )
 
 // Amount is a quantity, or a percentage of a capacity.
@@ -53,9 +53,9 @@ func assign(setting any, in input) (err error) {
 	case *time.Duration:
 		*to, err = one(in, parseDuration)
 	case *resource.Quantity:
-		*to, err = one(in, parseQuantity)
+		*to, err = one(in, quantity.Parse)
 	case *v1.ResourceList:
-		*to, err = each(in, reservable, parseQuantity)
+		*to, err = each(in, reservable, quantity.Parse)
 	case *map[Signal]Amount:
 		*to, err = each(in, Signals(), parseAmount)
 	case *map[Signal]time.Duration:
@@ -105,25 +105,10 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-// plainQuantity keeps out exponents such as 1e999999999, which take the quantity library minutes.
-var plainQuantity = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[0-9.]{1,24}([a-zA-Z]{0,2}|[eE][0-9]{1,2})$`)
-})
-
-func parseQuantity(text string) (resource.Quantity, error) {
-	const most = 1 << 50 // so that sums of thousandths cannot overflow
-	if plainQuantity().MatchString(text) {
-		if q, err := resource.ParseQuantity(text); err == nil && q.CmpInt64(most) <= 0 {
-			return q, nil
-		}
-	}
-	return resource.Quantity{}, fmt.Errorf("%.60q is not a quantity such as 250m or 512Mi, of at most 1Pi", text)
-}
-
 func parseAmount(text string) (Amount, error) {
 	number, percentage := strings.CutSuffix(text, "%")
 	if !percentage {
-		q, err := parseQuantity(text)
+		q, err := quantity.Parse(text)
 		return Amount{Quantity: q}, err
 	}
 	percent, err := strconv.ParseFloat(number, 64)

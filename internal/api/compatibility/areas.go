@@ -7,6 +7,7 @@ var areas = sync.OnceValue(func() []area {
 	return []area{
 		api(),
 		pods(),
+		nodes(),
 		network(),
 		scheduling(),
 		storage(),

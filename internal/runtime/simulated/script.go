@@ -12,6 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/coracle/coracle/internal/quantity"
 )
 
 // Label marks a simulated node, with the value "true". It is also the key of their taint.
@@ -146,10 +148,7 @@ func setDuration(to *time.Duration, value string, words map[string]time.Duration
 }
 
 func setQuantity(to *int64, value string, scale resource.Scale) error {
-	quantity, err := resource.ParseQuantity(value)
-	if err != nil || quantity.Sign() < 0 {
-		return fmt.Errorf("%q is not a quantity such as 250m or 64Mi", value)
-	}
-	*to = quantity.ScaledValue(scale)
-	return nil
+	amount, err := quantity.Parse(value)
+	*to = amount.ScaledValue(scale)
+	return err
 }
