@@ -46,7 +46,8 @@ func init() {
 			}
 			return nil
 		}),
-		"unshare": func([]string) error { return unix.Unshare(unix.CLONE_FILES) },
+		// unshare changes nothing, but the default seccomp profile refuses it.
+		"unshare": func([]string) error { return unix.Unshare(0) },
 		// mknod FILE makes and opens /dev/kmsg's device.
 		"mknod": func(args []string) error {
 			if err := unix.Mknod(args[0], unix.S_IFCHR|0o600, int(unix.Mkdev(1, 11))); err != nil {

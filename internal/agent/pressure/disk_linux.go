@@ -19,7 +19,7 @@ const (
 	maxAge      = time.Minute
 	byteSlack   = 1 << 20
 	inodeSlack  = 100
-	restPerWalk = 100 // times as long as the walk took, so that walking takes at most 1% of a core
+	restPerWalk = 100 // times as long as the walk took, so that a busy disk costs about 1% of a core
 )
 
 // diskMeter measures what a node has on disk: its own files and the images that it could collect.
@@ -55,7 +55,7 @@ func (d *diskMeter) read(ctx context.Context) (diskuse.Use, error) {
 	free := diskuse.Use{Bytes: int64(fs.Bfree) * int64(fs.Bsize), Inodes: int64(fs.Ffree)}
 	differ := func(a, b, slack int64) bool { return max(a-b, b-a) >= slack }
 	changed := differ(free.Bytes, d.free.Bytes, byteSlack) || differ(free.Inodes, d.free.Inodes, inodeSlack)
-	if age := time.Since(d.at); age < d.took*restPerWalk || age < maxAge && !changed {
+	if age := time.Since(d.at); age < maxAge && (!changed || age < d.took*restPerWalk) {
 		return d.use, nil
 	}
 	start := time.Now()

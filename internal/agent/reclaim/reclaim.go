@@ -51,7 +51,7 @@ func GoalOf(s *settings.Settings, scale timescale.Scale, available int64, now ti
 // those loaded by hand, and those that a container on any node has.
 func Choose(images []*cri.Image, goal Goal) (chosen []*cri.Image) {
 	images = slices.DeleteFunc(slices.Clone(images), func(i *cri.Image) bool {
-		return i.Pinned || i.Spec.GetAnnotations()[image.HeldAnnotation] != ""
+		return i.Pinned || i.Spec.GetAnnotations()[image.HeldAnnotation] == "true"
 	})
 	slices.SortFunc(images, func(a, b *cri.Image) int { return cmp.Or(lastUsed(a).Compare(lastUsed(b)), cmp.Compare(a.Id, b.Id)) })
 	for _, candidate := range images {

@@ -33,7 +33,7 @@ func (s *store) RemoveImage(_ context.Context, spec *cri.ImageSpec) error {
 func TestImagesGoLeastRecentlyUsedFirstFromTheHighThresholdToTheLow(t *testing.T) {
 	now := time.Now()
 	used := func(id string, ago time.Duration) *cri.Image {
-		notes := map[string]string{image.LastUsedAnnotation: now.Add(-ago).Format(time.RFC3339Nano)}
+		notes := map[string]string{image.HeldAnnotation: "false", image.LastUsedAnnotation: now.Add(-ago).Format(time.RFC3339Nano)}
 		return &cri.Image{Id: id, Size: 3 * gi, Spec: &cri.ImageSpec{Annotations: notes}}
 	}
 	loaded, running := used("loaded", 99*time.Hour), used("running", 99*time.Hour)

@@ -70,6 +70,14 @@ func lowestOOMScore() int {
 	return own
 }
 
+// openFilesLimit lifts the soft limit of the user's shell, often 1024, which databases refuse to run with.
+func openFilesLimit() ([]configs.Rlimit, error) {
+	var own unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &own)
+	most := min(own.Max, 1<<20)
+	return []configs.Rlimit{{Type: unix.RLIMIT_NOFILE, Soft: most, Hard: most}}, err
+}
+
 // devicesOf returns the device files that a container has, and the rules on what it may open.
 func devicesOf(privileged bool) (files []*device.Device, rules []*device.Rule, err error) {
 	all := &device.Rule{Type: device.WildcardDevice, Major: device.Wildcard, Minor: device.Wildcard, Permissions: "rwm", Allow: privileged}

@@ -50,12 +50,13 @@ func (d *draft) isolation() (*configs.Config, error) {
 	if !privileged {
 		config.MaskPaths, config.ReadonlyPaths = d.security.GetMaskedPaths(), d.security.GetReadonlyPaths()
 	}
-	var errs [5]error
+	var errs [6]error
 	config.Namespaces, errs[0] = d.namespaces(d.sandbox, d.security.GetNamespaceOptions(), privileged)
 	config.Mounts, errs[1] = d.mounts()
 	config.RootPropagation, errs[2] = allowPropagation(d.config.Mounts)
 	config.Capabilities, errs[3] = capabilitiesOf(d.security)
 	config.Devices, config.Cgroups.Devices, errs[4] = devicesOf(privileged)
+	config.Rlimits, errs[5] = openFilesLimit()
 	return config, errors.Join(errs[:]...)
 }
 
