@@ -62,8 +62,10 @@ type storage[O metav1.Object, M any] struct {
 func (s *storage[O, M]) New() runtime.Object     { return any(new(M)).(runtime.Object) }
 func (s *storage[O, M]) NewList() runtime.Object { return s.listOf(nil) }
 func (s *storage[O, M]) NamespaceScoped() bool   { return s.namespaced }
-func (s *storage[O, M]) GetSingularName() string { return s.singular }
 func (s *storage[O, M]) Destroy()                {}
+
+// GetSingularName is empty, which makes clients use the kind: `kubectl get podmetrics`.
+func (s *storage[O, M]) GetSingularName() string { return "" }
 
 func (s *storage[O, M]) Get(ctx context.Context, name string, _ *metav1.GetOptions) (runtime.Object, error) {
 	key := cache.NewObjectName(request.NamespaceValue(ctx), name).String()

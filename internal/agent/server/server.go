@@ -38,6 +38,7 @@ type Config struct {
 	Node    string
 	Pods    Pods
 	Runtime runtime.Runtime
+	Disk    stats.Disk
 	// Configz returns the settings in force, as /configz shows them.
 	Configz func() any
 
@@ -82,7 +83,7 @@ func (s *Server) routes() http.Handler {
 	})
 	mux.HandleFunc("GET /healthz", s.healthz)
 
-	collector := stats.NewCollector(s.config.Node, s.config.Pods, s.config.Runtime)
+	collector := stats.NewCollector(s.config.Node, s.config.Pods, s.config.Runtime, s.config.Disk)
 	mux.HandleFunc("GET /stats/summary", func(w http.ResponseWriter, r *http.Request) {
 		if summary, err := collector.Summary(r.Context(), isSet(r.URL.Query(), "only_cpu_and_memory")); err != nil {
 			fail(w, http.StatusInternalServerError, err)

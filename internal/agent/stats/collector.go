@@ -27,6 +27,7 @@ type Collector struct {
 	node    string
 	pods    Pods
 	runtime runtime.Runtime
+	disk    Disk
 	started time.Time
 
 	// mu guards baseline, and makes concurrent summaries share one wait for it.
@@ -35,8 +36,8 @@ type Collector struct {
 }
 
 // NewCollector makes a collector. It starts nothing.
-func NewCollector(node string, pods Pods, rt runtime.Runtime) *Collector {
-	return &Collector{node: node, pods: pods, runtime: rt, started: time.Now()}
+func NewCollector(node string, pods Pods, rt runtime.Runtime, disk Disk) *Collector {
+	return &Collector{node: node, pods: pods, runtime: rt, disk: disk, started: time.Now()}
 }
 
 // sample is one reading of every counter.

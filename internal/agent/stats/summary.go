@@ -7,8 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 	api "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
-
-	"github.com/coracle/coracle/internal/agent/logs"
 )
 
 // Summary is /stats/summary. Unless it is only for CPU and memory, it walks the files that pods have written.
@@ -29,19 +27,31 @@ func (c *Collector) Summary(ctx context.Context, onlyCPUAndMemory bool) (*api.Su
 		}},
 	}}
 	for _, pod := range s.pods {
-		stats := podStats(pod, earlier)
-		if !onlyCPUAndMemory {
-			stats.Network = networkStats(pod.usage.GetNetwork())
-			stats.ProcessStats = &api.ProcessStats{ProcessCount: value(pod.usage.GetProcess().GetProcessCount())}
-			c.addStorage(ctx, &stats, pod)
-		}
-		summary.Pods = append(summary.Pods, stats)
+		summary.Pods = append(summary.Pods, podStats(pod, earlier))
 	}
-	if !onlyCPUAndMemory {
-		summary.Node.Network = networkStats(s.node.Network)
-		summary.Node.Rlimit = &api.RlimitStats{Time: metav1.Now(), NumOfRunningProcesses: new(int64(s.node.Node.Tasks))}
+	if onlyCPUAndMemory {
+		return summary, nil
 	}
-	return summary, nil
+	return summary, c.complete(ctx, summary, s)
+}
+
+// complete adds all that is neither CPU nor memory.
+func (c *Collector) complete(ctx context.Context, summary *api.Summary, s *sample) error {
+	disk, err := c.filesystem(ctx)
+	if err != nil {
+		return err
+	}
+	node := &summary.Node
+	node.Fs, node.Network = (*api.FsStats)(&disk), networkStats(s.node.Network)
+	node.Runtime = &api.RuntimeStats{ImageFs: node.Fs, ContainerFs: node.Fs}
+	node.Rlimit = &api.RlimitStats{Time: metav1.Now(), NumOfRunningProcesses: new(int64(s.node.Node.Tasks))}
+	for i, pod := range s.pods {
+		stats := &summary.Pods[i]
+		stats.Network = networkStats(pod.usage.GetNetwork())
+		stats.ProcessStats = &api.ProcessStats{ProcessCount: value(pod.usage.GetProcess().GetProcessCount())}
+		c.addStorage(ctx, stats, pod, disk)
+	}
+	return nil
 }
 
 func podStats(pod podSample, earlier baseline) api.PodStats {
@@ -65,21 +75,6 @@ func podStats(pod podSample, earlier baseline) api.PodStats {
 		})
 	}
 	return stats
-}
-
-func (c *Collector) addStorage(ctx context.Context, stats *api.PodStats, pod podSample) {
-	var totalBytes, totalInodes uint64
-	used := func(bytes, inodes uint64) *api.FsStats {
-		totalBytes, totalInodes = totalBytes+bytes, totalInodes+inodes
-		return &api.FsStats{Time: metav1.Now(), UsedBytes: &bytes, InodesUsed: &inodes}
-	}
-	for i, container := range pod.containers {
-		stats.Containers[i].Logs = used(logs.Size(container.LogPath))
-		if layer, err := c.runtime.WritableLayer(ctx, container.Id); err == nil { // or it has just been removed
-			stats.Containers[i].Rootfs = used(layer.GetUsedBytes().GetValue(), layer.GetInodesUsed().GetValue())
-		}
-	}
-	stats.EphemeralStorage = used(totalBytes, totalInodes)
 }
 
 func cpuStats(earlier baseline, key string, usage *cri.CpuUsage, started time.Time) *api.CPUStats {

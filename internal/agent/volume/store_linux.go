@@ -101,6 +101,22 @@ func (s *Store) LogDirectory(uid types.UID) string { return s.onDisk(uid, "logs"
 // PodDirectory holds all that a pod has on the node's disk, apart from its containers' writable layers.
 func (s *Store) PodDirectory(uid types.UID) string { return s.onDisk(uid) }
 
+// Paths says where the files are of each volume that a pod has set up.
+func (s *Store) Paths(uid types.UID) map[string]string {
+	s.mu.Lock()
+	pod := s.pods[uid]
+	s.mu.Unlock()
+	paths := map[string]string{}
+	if pod != nil {
+		pod.mu.Lock()
+		defer pod.mu.Unlock()
+		for name, where := range pod.volumes {
+			paths[name] = where.path
+		}
+	}
+	return paths
+}
+
 func (s *Store) pod(uid types.UID) *mounted {
 	s.mu.Lock()
 	defer s.mu.Unlock()

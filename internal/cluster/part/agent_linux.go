@@ -87,7 +87,7 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 	group.Go(func() error { return n.runtime.Run(ctx) })
 	group.Go(func() error { return resources.run(ctx, a, nodes) })
 	group.Go(func() error { return network.Run(ctx) })
-	group.Go(func() error { return n.serve(ctx, server.Config{Pods: a, Configz: resources.configz}) })
+	group.Go(func() error { return n.serve(ctx, a, resources) })
 	group.Go(func() error { return a.Run(ctx, append(ready, services.HasSyncedChecker().Done(), network.Ready())...) })
 	select {
 	case <-shutdown:

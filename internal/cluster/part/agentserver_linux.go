@@ -7,11 +7,12 @@ import (
 	"net/netip"
 
 	"github.com/coracle/coracle/internal/agent/server"
+	"github.com/coracle/coracle/internal/agent/stats"
 	"github.com/coracle/coracle/internal/pki"
 )
 
-// serve runs the node's HTTPS API, on the node's own address. config says what to serve.
-func (n *localNode) serve(ctx context.Context, config server.Config) error {
+// serve runs the node's HTTPS API, on the node's own address.
+func (n *localNode) serve(ctx context.Context, pods server.Pods, resources *resources) error {
 	secrets, err := n.clusterDir.Secrets()
 	if err != nil {
 		return err
@@ -21,11 +22,15 @@ func (n *localNode) serve(ctx context.Context, config server.Config) error {
 	if err != nil {
 		return err
 	}
-	if config.Certificate, err = pair.TLS(); err != nil {
+	certificate, err := pair.TLS()
+	if err != nil {
 		return err
 	}
-	config.Node, config.Client, config.Runtime, config.ClientCAs = n.Name, n.client, n.runtime, secrets.Cluster.Pool()
-	s, err := server.New(config)
+	s, err := server.New(server.Config{
+		Node: n.Name, Pods: pods, Runtime: n.runtime, Configz: resources.configz,
+		Disk:   stats.Disk{Left: resources.monitor.Disk, Volumes: n.files.Paths},
+		Client: n.client, ClientCAs: secrets.Cluster.Pool(), Certificate: certificate,
+	})
 	if err != nil {
 		return err
 	}
