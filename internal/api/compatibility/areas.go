@@ -13,5 +13,6 @@ var areas = sync.OnceValue(func() []area {
 		storage(),
 		workloads(),
 		openShift(),
+		imagesAndMetrics(),
 	}
 })
