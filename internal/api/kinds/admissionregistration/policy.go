@@ -21,6 +21,7 @@ func policies() kind.Kind {
 			defaultMatch(p.Spec.MatchConstraints)
 		},
 		Generation:           kind.Spec[*admissionv1.ValidatingAdmissionPolicy],
+		Validate:             validatePolicy,
 		NeedsResourceVersion: true,
 		Columns:              []table.Column{table.Name, table.Integer("Validations"), table.Text("ParamKind"), table.Age},
 		Row: func(p *admissionv1.ValidatingAdmissionPolicy) []any {
@@ -31,7 +32,8 @@ func policies() kind.Kind {
 			return []any{p.Name, len(p.Spec.Validations), param, p.CreationTimestamp}
 		},
 		Status: &kind.Status[*admissionv1.ValidatingAdmissionPolicy]{
-			Prepare: kind.KeepMetadata[*admissionv1.ValidatingAdmissionPolicy],
+			Prepare:  kind.KeepMetadata[*admissionv1.ValidatingAdmissionPolicy],
+			Validate: validatePolicyStatus,
 		},
 	}
 }
@@ -44,6 +46,7 @@ func policyBindings() kind.Kind {
 		Categories:           []string{"api-extensions"},
 		Default:              func(b *admissionv1.ValidatingAdmissionPolicyBinding) { defaultMatch(b.Spec.MatchResources) },
 		Generation:           kind.Spec[*admissionv1.ValidatingAdmissionPolicyBinding],
+		Validate:             validateBinding,
 		NeedsResourceVersion: true,
 		Columns:              []table.Column{table.Name, table.Text("PolicyName"), table.Text("ParamRef"), table.Age},
 		Row: func(b *admissionv1.ValidatingAdmissionPolicyBinding) []any {

@@ -4,6 +4,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/kind"
 	"github.com/coracle/coracle/internal/api/kinds/table"
 )
@@ -20,6 +21,7 @@ func validatingWebhooks() kind.Kind {
 			}
 		},
 		Generation:           func(c *admissionv1.ValidatingWebhookConfiguration) any { return c.Webhooks },
+		Validate:             func(at check.At, c *admissionv1.ValidatingWebhookConfiguration) { validateWebhooks(at, c.Webhooks) },
 		NeedsResourceVersion: true,
 		Columns:              []table.Column{table.Name, table.Integer("Webhooks"), table.Age},
 		Row: func(c *admissionv1.ValidatingWebhookConfiguration) []any {
@@ -40,6 +42,7 @@ func mutatingWebhooks() kind.Kind {
 			}
 		},
 		Generation:           func(c *admissionv1.MutatingWebhookConfiguration) any { return c.Webhooks },
+		Validate:             validateMutatingWebhooks,
 		NeedsResourceVersion: true,
 		Columns:              []table.Column{table.Name, table.Integer("Webhooks"), table.Age},
 		Row: func(c *admissionv1.MutatingWebhookConfiguration) []any {

@@ -28,9 +28,11 @@ func daemonSets() kind.Kind {
 			setTemplateGeneration(d, templateGeneration(old)+check.Count(!check.Same(&d.Spec.Template, &old.Spec.Template)))
 		},
 		Generation: kind.Spec[*appsv1.DaemonSet],
+		Validate:   validateDaemonSet,
 		ValidateUpdate: func(at check.At, d, old *appsv1.DaemonSet) {
 			at.Child("spec", "selector").Immutable(d.Spec.Selector, old.Spec.Selector)
 		},
+		Warnings: func(d *appsv1.DaemonSet) []string { return podspec.Warnings("spec.template.", &d.Spec.Template) },
 		Columns: podspec.Columns(table.Name, table.Integer("Desired"), table.Integer("Current"), table.Integer("Ready"),
 			table.Integer("Up-to-date"), table.Integer("Available"), table.Text("Node Selector"), table.Age),
 		Row: func(d *appsv1.DaemonSet) []any {
@@ -42,7 +44,8 @@ func daemonSets() kind.Kind {
 			}
 		},
 		Status: &kind.Status[*appsv1.DaemonSet]{
-			Prepare: func(d, old *appsv1.DaemonSet) { setTemplateGeneration(d, templateGeneration(old)) },
+			Prepare:  func(d, old *appsv1.DaemonSet) { setTemplateGeneration(d, templateGeneration(old)) },
+			Validate: validateDaemonSetStatus,
 		},
 	}
 }

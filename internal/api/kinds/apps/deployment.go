@@ -23,10 +23,12 @@ func deployments() kind.Kind {
 		Disabled:   append(podspec.Disabled("spec.template.spec"), "status.terminatingReplicas"),
 		// Annotations count because the controller copies them to ReplicaSets.
 		Generation: func(d *appsv1.Deployment) any { return []any{&d.Spec, d.Annotations} },
+		Validate:   validateDeployment,
 		ValidateUpdate: func(at check.At, d, old *appsv1.Deployment) {
 			at.Child("spec", "selector").Immutable(d.Spec.Selector, old.Spec.Selector)
 		},
-		Columns: podspec.Columns(table.Name, table.Text("Ready"), table.Text("Up-to-date"), table.Text("Available"), table.Age),
+		Warnings: func(d *appsv1.Deployment) []string { return podspec.WorkloadWarnings(d.Name, &d.Spec.Template) },
+		Columns:  podspec.Columns(table.Name, table.Text("Ready"), table.Text("Up-to-date"), table.Text("Available"), table.Age),
 		Row: func(d *appsv1.Deployment) []any {
 			return []any{
 				d.Name, fmt.Sprintf("%d/%d", d.Status.ReadyReplicas, *d.Spec.Replicas), d.Status.UpdatedReplicas, d.Status.AvailableReplicas,
@@ -34,7 +36,8 @@ func deployments() kind.Kind {
 			}
 		},
 		Status: &kind.Status[*appsv1.Deployment]{
-			Prepare: func(d, old *appsv1.Deployment) { d.Labels = old.Labels },
+			Prepare:  func(d, old *appsv1.Deployment) { d.Labels = old.Labels },
+			Validate: validateDeploymentStatus,
 		},
 		Scale: func(d *appsv1.Deployment) (*int32, int32, *metav1.LabelSelector) {
 			return d.Spec.Replicas, d.Status.Replicas, d.Spec.Selector

@@ -24,10 +24,12 @@ func replicaSets() kind.Kind {
 		},
 		Disabled:   append(podspec.Disabled("spec.template.spec"), "status.terminatingReplicas"),
 		Generation: kind.Spec[*appsv1.ReplicaSet],
+		Validate:   validateReplicaSet,
 		ValidateUpdate: func(at check.At, r, old *appsv1.ReplicaSet) {
 			at.Child("spec", "selector").Immutable(r.Spec.Selector, old.Spec.Selector)
 		},
-		Columns: podspec.Columns(table.Name, table.Integer("Desired"), table.Integer("Current"), table.Integer("Ready"), table.Age),
+		Warnings: func(r *appsv1.ReplicaSet) []string { return podspec.WorkloadWarnings(r.Name, &r.Spec.Template) },
+		Columns:  podspec.Columns(table.Name, table.Integer("Desired"), table.Integer("Current"), table.Integer("Ready"), table.Age),
 		Row: func(r *appsv1.ReplicaSet) []any {
 			return []any{
 				r.Name, *r.Spec.Replicas, r.Status.Replicas, r.Status.ReadyReplicas, r.CreationTimestamp,
@@ -37,7 +39,9 @@ func replicaSets() kind.Kind {
 		Fields: map[string]func(*appsv1.ReplicaSet) string{
 			"status.replicas": func(r *appsv1.ReplicaSet) string { return strconv.Itoa(int(r.Status.Replicas)) },
 		},
-		Status: &kind.Status[*appsv1.ReplicaSet]{},
+		Status: &kind.Status[*appsv1.ReplicaSet]{
+			Validate: validateReplicaSetStatus,
+		},
 		Scale: func(r *appsv1.ReplicaSet) (*int32, int32, *metav1.LabelSelector) {
 			return r.Spec.Replicas, r.Status.Replicas, r.Spec.Selector
 		},

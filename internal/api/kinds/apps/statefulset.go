@@ -14,22 +14,28 @@ import (
 
 func statefulSets() kind.Kind {
 	return &kind.Of[*appsv1.StatefulSet]{
-		Version:    appsv1.SchemeGroupVersion,
-		Resource:   "statefulsets",
-		ShortNames: []string{"sts"},
-		Categories: []string{"all"},
-		Default:    defaultStatefulSet,
-		Disabled:   append(podspec.Disabled("spec.template.spec"), "spec.updateStrategy.rollingUpdate.maxUnavailable"),
-		Generation: kind.Spec[*appsv1.StatefulSet],
-		Name:       apivalidation.NameIsDNSLabel,
-		Columns:    []table.Column{table.Name, table.Text("Ready"), table.Age, table.Wide("Containers"), table.Wide("Images")},
+		Version:        appsv1.SchemeGroupVersion,
+		Resource:       "statefulsets",
+		ShortNames:     []string{"sts"},
+		Categories:     []string{"all"},
+		Default:        defaultStatefulSet,
+		Disabled:       append(podspec.Disabled("spec.template.spec"), "spec.updateStrategy.rollingUpdate.maxUnavailable"),
+		Generation:     kind.Spec[*appsv1.StatefulSet],
+		Name:           apivalidation.NameIsDNSLabel,
+		Validate:       validateStatefulSet,
+		ValidateCreate: validateNewStatefulSet,
+		ValidateUpdate: validateStatefulSetUpdate,
+		Warnings:       statefulSetWarnings,
+		Columns:        []table.Column{table.Name, table.Text("Ready"), table.Age, table.Wide("Containers"), table.Wide("Images")},
 		Row: func(s *appsv1.StatefulSet) []any {
 			return []any{
 				s.Name, fmt.Sprintf("%d/%d", s.Status.ReadyReplicas, *s.Spec.Replicas), s.CreationTimestamp,
 				podspec.Names(&s.Spec.Template), podspec.Images(&s.Spec.Template),
 			}
 		},
-		Status: &kind.Status[*appsv1.StatefulSet]{},
+		Status: &kind.Status[*appsv1.StatefulSet]{
+			Validate: validateStatefulSetStatus,
+		},
 		Scale: func(s *appsv1.StatefulSet) (*int32, int32, *metav1.LabelSelector) {
 			return s.Spec.Replicas, s.Status.Replicas, s.Spec.Selector
 		},

@@ -26,6 +26,7 @@ func Kinds() []kind.Kind {
 		Categories: []string{"all"},
 		Default:    defaultAutoscaler,
 		Disabled:   []string{"spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance", "status.conditions.observedGeneration"},
+		Validate:   validateAutoscaler,
 		Columns: []table.Column{
 			table.Name, table.Text("Reference"), table.Text("Targets"), table.Text("MinPods"), table.Integer("MaxPods"),
 			table.Integer("Replicas"), table.Age,

@@ -2,6 +2,8 @@
 package batch
 
 import (
+	_ "time/tzdata"
+
 	"github.com/coracle/coracle/internal/api/kinds/kind"
 	"github.com/coracle/coracle/internal/api/kinds/podspec"
 )

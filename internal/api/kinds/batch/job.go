@@ -22,14 +22,18 @@ import (
 
 func jobs() kind.Kind {
 	return &kind.Of[*batchv1.Job]{
-		Version:       batchv1.SchemeGroupVersion,
-		Resource:      "jobs",
-		Categories:    []string{"all"},
-		Default:       defaultJob,
-		Disabled:      disabledInJob("spec"),
-		PrepareCreate: generateSelector,
-		Generation:    kind.Spec[*batchv1.Job],
-		Collection:    rest.OrphanDependents,
+		Version:        batchv1.SchemeGroupVersion,
+		Resource:       "jobs",
+		Categories:     []string{"all"},
+		Default:        defaultJob,
+		Disabled:       disabledInJob("spec"),
+		PrepareCreate:  generateSelector,
+		Generation:     kind.Spec[*batchv1.Job],
+		Validate:       validateJob,
+		ValidateCreate: validateNewJob,
+		ValidateUpdate: validateJobUpdate,
+		Warnings:       func(j *batchv1.Job) []string { return podspec.WorkloadWarnings(j.Name, &j.Spec.Template) },
+		Collection:     rest.OrphanDependents,
 		OrphanWarning: "child pods are preserved by default when jobs are deleted; " +
 			"set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning",
 		Columns: podspec.Columns(table.Name, table.Text("Status"), table.Text("Completions"), table.Text("Duration"), table.Age),
@@ -42,7 +46,9 @@ func jobs() kind.Kind {
 		Fields: map[string]func(*batchv1.Job) string{
 			"status.successful": func(j *batchv1.Job) string { return strconv.Itoa(int(j.Status.Succeeded)) },
 		},
-		Status: &kind.Status[*batchv1.Job]{},
+		Status: &kind.Status[*batchv1.Job]{
+			Validate: validateJobStatus,
+		},
 	}
 }
 

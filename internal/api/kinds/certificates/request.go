@@ -21,20 +21,22 @@ type signingRequest = certificatesv1.CertificateSigningRequest
 // Kinds returns the group's kinds.
 func Kinds() []kind.Kind {
 	return []kind.Kind{&kind.Of[*signingRequest]{
-		Version:       certificatesv1.SchemeGroupVersion,
-		Resource:      "certificatesigningrequests",
-		ClusterScoped: true,
-		ShortNames:    []string{"csr"},
-		PrepareCreate: recordRequester,
-		PrepareUpdate: func(r, old *signingRequest) { r.Spec = old.Spec },
-		Name:          check.PathSegmentName,
+		Version:        certificatesv1.SchemeGroupVersion,
+		Resource:       "certificatesigningrequests",
+		ClusterScoped:  true,
+		ShortNames:     []string{"csr"},
+		PrepareCreate:  recordRequester,
+		PrepareUpdate:  func(r, old *signingRequest) { r.Spec = old.Spec },
+		Name:           check.PathSegmentName,
+		ValidateCreate: validateRequest,
 		Columns: []table.Column{
 			table.Name, table.Age, table.Text("SignerName"), table.Text("Requestor"), table.Text("RequestedDuration"), table.Text("Condition"),
 		},
 		Row:    requestRow,
 		Fields: map[string]func(*signingRequest) string{"spec.signerName": func(r *signingRequest) string { return r.Spec.SignerName }},
 		Status: &kind.Status[*signingRequest]{
-			Prepare: prepareStatus,
+			Prepare:  prepareStatus,
+			Validate: validateStatus,
 		},
 		Subresources: []kind.Subresource[*signingRequest]{{
 			Name: "approval",
@@ -42,7 +44,8 @@ func Kinds() []kind.Kind {
 				r.Spec, r.Status.Certificate = old.Spec, old.Status.Certificate
 				dateConditions(r, old)
 			},
-			Ignores: []string{"spec"},
+			Validate: validateStatus,
+			Ignores:  []string{"spec"},
 		}},
 	}}
 }

@@ -8,9 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -35,9 +33,6 @@ func (a At) Index(i int) At { return At{a.Path.Index(i), a.errs} }
 
 // Key is the place of a map's entry.
 func (a At) Key(key string) At { return At{a.Path.Key(key), a.errs} }
-
-// Root is the place of the whole object.
-func (a At) Root() At { return At{errs: a.errs} }
 
 // Passes applies rules, and says whether they reported nothing.
 func (a At) Passes(rules func()) bool {
@@ -160,47 +155,6 @@ func (a At) Frozen(value, old any, detail string) {
 
 // Same compares two values as the API does: by quantity, and with empty equal to nil.
 func Same(a, b any) bool { return equality.Semantic.DeepEqual(a, b) }
-
-// NonNegativeQuantity reports a quantity below zero.
-func (a At) NonNegativeQuantity(q resource.Quantity) {
-	if q.Sign() < 0 {
-		a.Invalid(q.String(), apivalidation.IsNegativeErrorMsg)
-	}
-}
-
-// Port reports a number that is no port.
-func (a At) Port(port int32) { a.Problems(port, validation.IsValidPortNum(int(port))) }
-
-// Integer is any of the API's whole numbers.
-type Integer interface{ ~int32 | ~int64 }
-
-// NonNegative reports a number below zero. A nil one passes.
-func NonNegative[N Integer](at At, n *N) {
-	if n != nil && *n < 0 {
-		at.Invalid(int64(*n), apivalidation.IsNegativeErrorMsg)
-	}
-}
-
-// Counts reports each of the named fields that is below zero.
-func (a At) Counts(counts map[string]int32) {
-	for _, name := range Sorted(counts) {
-		NonNegative(a.Child(name), new(counts[name]))
-	}
-}
-
-// AtLeast reports a number below a floor. A nil one passes.
-func AtLeast[N Integer](at At, n *N, floor N, detail string) {
-	if n != nil && *n < floor {
-		at.Invalid(*n, detail)
-	}
-}
-
-// InRange reports a number outside an inclusive range. A nil one passes.
-func InRange[N Integer](at At, n *N, low, high N) {
-	if n != nil && (*n < low || *n > high) {
-		at.Invalid(*n, validation.InclusiveRangeError(int(low), int(high)))
-	}
-}
 
 // OneOf holds a value to an enumeration, and says whether it is in it.
 func OneOf[S ~string](at At, value S, supported ...S) bool {

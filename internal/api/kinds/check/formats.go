@@ -1,8 +1,10 @@
 package check
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -10,10 +12,30 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
+	netutils "k8s.io/utils/net"
 )
 
 // Format returns what is wrong with a string.
 type Format func(string) []string
+
+// If is a complaint when the condition holds, and otherwise empty.
+func If(condition bool, complaint string) string {
+	if condition {
+		return complaint
+	}
+	return ""
+}
+
+// Complaints returns those that are not empty.
+func Complaints(all ...string) []string {
+	return slices.DeleteFunc(all, func(complaint string) bool { return complaint == "" })
+}
+
+// Pattern matches a regular expression, which is compiled when it is first needed.
+func Pattern(expression string) func(string) bool {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return func(s string) bool { return compiled().MatchString(s) }
+}
 
 // Label is the format of an RFC 1123 label.
 func Label(s string) []string { return validation.IsDNS1123Label(s) }
@@ -68,6 +90,30 @@ func (a At) CIDR(cidr string) bool {
 	errs := validation.IsValidCIDRForLegacyField(a.Path, cidr, false, nil)
 	a.Add(errs)
 	return len(errs) == 0
+}
+
+// EndpointIP checks an address that a Service's traffic may be sent to.
+func (a At) EndpointIP(address string) {
+	if !a.IP(address) {
+		return
+	}
+	ip := netutils.ParseIPSloppy(address)
+	a.Problems(address, Complaints(
+		If(ip.IsUnspecified(), "may not be unspecified ("+address+")"),
+		If(ip.IsLoopback(), "may not be in the loopback range (127.0.0.0/8, ::1/128)"),
+		If(ip.IsLinkLocalUnicast(), "may not be in the link-local range (169.254.0.0/16, fe80::/10)"),
+		If(ip.IsLinkLocalMulticast(), "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)")))
+}
+
+// Ingress checks one of a load balancer's addresses.
+func (a At) Ingress(ip, hostname string) {
+	if ip != "" {
+		a.Child("ip").IP(ip)
+	}
+	a.Child("hostname").May(hostname, Subdomain)
+	if netutils.ParseIPSloppy(hostname) != nil {
+		a.Child("hostname").Invalid(hostname, "must be a DNS name, not an IP address")
+	}
 }
 
 // QualifiedFinalizer requires a domain on each finalizer that is not Kubernetes' own.

@@ -6,7 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/kind"
+	"github.com/coracle/coracle/internal/api/kinds/podspec"
 	"github.com/coracle/coracle/internal/api/kinds/table"
 )
 
@@ -22,6 +24,7 @@ func endpoints() kind.Kind {
 				}
 			}
 		},
+		Validate:       validateEndpoints,
 		CreateOnUpdate: true,
 		Columns:        []table.Column{table.Name, table.Text("Endpoints"), table.Age},
 		Row:            func(e *corev1.Endpoints) []any { return []any{e.Name, readyEndpoints(e), e.CreationTimestamp} },
@@ -44,4 +47,31 @@ func readyEndpoints(e *corev1.Endpoints) string {
 		}
 	}
 	return table.FirstFew(all, "")
+}
+
+func validateEndpoints(at check.At, e *corev1.Endpoints) {
+	for i, subset := range e.Subsets {
+		at := at.Child("subsets").Index(i)
+		at.NotEmpty(len(subset.Addresses)+len(subset.NotReadyAddresses), "must specify `addresses` or `notReadyAddresses`")
+		validateEndpointAddresses(at.Child("addresses"), subset.Addresses)
+		validateEndpointAddresses(at.Child("notReadyAddresses"), subset.NotReadyAddresses)
+		for j, port := range subset.Ports {
+			at := at.Child("ports").Index(j)
+			if len(subset.Ports) > 1 {
+				at.Child("name").Present(port.Name)
+			}
+			at.Child("name").May(port.Name, check.Label)
+			at.Child("port").Port(port.Port)
+			podspec.ValidateProtocol(at.Child("protocol"), port.Protocol)
+			at.Child("appProtocol").IfSet(port.AppProtocol, check.Qualified)
+		}
+	}
+}
+
+func validateEndpointAddresses(at check.At, addresses []corev1.EndpointAddress) {
+	for i, address := range addresses {
+		at.Index(i).Child("ip").EndpointIP(address.IP)
+		at.Index(i).Child("hostname").May(address.Hostname, check.Label)
+		at.Index(i).Child("nodeName").IfSet(address.NodeName, check.Subdomain)
+	}
 }

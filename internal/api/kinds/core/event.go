@@ -22,6 +22,7 @@ func events() kind.Kind {
 		Resource:       "events",
 		ShortNames:     []string{"ev"},
 		Name:           check.PathSegmentName,
+		Validate:       validateEvent,
 		CreateOnUpdate: true,
 		Collection:     rest.Unsupported,
 		Lifetime:       time.Hour,
@@ -51,7 +52,9 @@ func events() kind.Kind {
 					kind.Convert(s, &eventsv1.EventList{}, &corev1.EventList{}, toCoreEvent),
 					kind.Convert(s, &corev1.EventList{}, &eventsv1.EventList{}, fromCoreEvent))
 			},
-			Fields: eventAliasFields(),
+			Fields:         eventAliasFields(),
+			ValidateCreate: validateNewStyleEvent,
+			ValidateUpdate: validateNewStyleEventUpdate,
 		},
 	}
 }

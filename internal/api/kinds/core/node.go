@@ -23,6 +23,9 @@ func nodes() kind.Kind {
 		Disabled: []string{
 			"spec.configSource", "spec.podPreemptionPolicy", "status.declaredFeatures", "status.nodeInfo.runningInUserNamespace",
 		},
+		Validate:       validateNode,
+		ValidateUpdate: validateNodeUpdate,
+		Warnings:       nodeWarnings,
 		Columns: []table.Column{
 			table.Name, table.Text("Status"), table.Text("Roles"), table.Age, table.Text("Version"), table.Wide("Internal-IP"),
 			table.Wide("External-IP"), table.Wide("OS-Image"), table.Wide("Kernel-Version"), table.Wide("Container-Runtime"),
@@ -33,6 +36,7 @@ func nodes() kind.Kind {
 		},
 		Status: &kind.Status[*corev1.Node]{
 			SetOnCreate: true,
+			Validate:    validateNodeStatus,
 		},
 	}
 }

@@ -28,7 +28,10 @@ func persistentVolumes() kind.Kind {
 		PrepareCreate: func(_ context.Context, v *corev1.PersistentVolume) {
 			v.Status.Phase, v.Status.LastPhaseTransitionTime = corev1.VolumePending, new(metav1.Now())
 		},
-		ReturnDeleted: true,
+		Validate:       validateVolume,
+		ValidateUpdate: validateVolumeUpdate,
+		Warnings:       volumeWarnings,
+		ReturnDeleted:  true,
 		Columns: []table.Column{
 			table.Name, table.Text("Capacity"), table.Text("Access Modes"), table.Text("Reclaim Policy"), table.Text("Status"),
 			table.Text("Claim"), table.Text("StorageClass"), table.Text("VolumeAttributesClass"), table.Text("Reason"), table.Age,

@@ -22,14 +22,19 @@ func persistentVolumeClaims() kind.Kind {
 		PrepareCreate: func(_ context.Context, c *corev1.PersistentVolumeClaim) { reconcileDataSources(&c.Spec) },
 		PrepareUpdate: func(c, _ *corev1.PersistentVolumeClaim) { reconcileDataSources(&c.Spec) },
 		Validate: func(at check.At, c *corev1.PersistentVolumeClaim) {
+			podspec.ValidateClaimSpec(at.Child("spec"), &c.Spec)
 		},
-		ReturnDeleted: true,
+		ValidateUpdate: validateClaimUpdate,
+		Warnings:       claimWarnings,
+		ReturnDeleted:  true,
 		Columns: []table.Column{
 			table.Name, table.Text("Status"), table.Text("Volume"), table.Text("Capacity"), table.Text("Access Modes"),
 			table.Text("StorageClass"), table.Text("VolumeAttributesClass"), table.Age, table.Wide("VolumeMode"),
 		},
-		Row:    claimRow,
-		Status: &kind.Status[*corev1.PersistentVolumeClaim]{},
+		Row: claimRow,
+		Status: &kind.Status[*corev1.PersistentVolumeClaim]{
+			Validate: validateClaimStatus,
+		},
 	}
 }
 

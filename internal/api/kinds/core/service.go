@@ -25,6 +25,9 @@ func services() kind.Kind {
 		Default:        defaultService,
 		PrepareUpdate:  dropFieldsOfOldType,
 		Name:           apivalidation.NameIsDNS1035Label,
+		Validate:       validateService,
+		ValidateUpdate: validateServiceUpdate,
+		Warnings:       serviceWarnings,
 		CreateOnUpdate: true,
 		ReturnDeleted:  true,
 		Columns: []table.Column{
@@ -36,7 +39,9 @@ func services() kind.Kind {
 			"spec.clusterIP": func(s *corev1.Service) string { return s.Spec.ClusterIP },
 			"spec.type":      func(s *corev1.Service) string { return string(s.Spec.Type) },
 		},
-		Status: &kind.Status[*corev1.Service]{},
+		Status: &kind.Status[*corev1.Service]{
+			Validate: validateServiceStatus,
+		},
 	}
 }
 

@@ -18,12 +18,14 @@ func claims() kind.Kind {
 		Disabled: slices.Concat(disabledInClaim("spec"), []string{"status.devices.shareID", "status.allocation.allocationTimestamp"},
 			kind.Under("status.allocation.devices.results",
 				"tolerations", "bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity", "skipNodeOperations")),
+		Validate:       func(at check.At, c *resourcev1.ResourceClaim) { validateClaimSpec(at.Child("spec"), &c.Spec) },
 		ValidateUpdate: func(at check.At, c, old *resourcev1.ResourceClaim) { at.Child("spec").Immutable(c.Spec, old.Spec) },
 		ReturnDeleted:  true,
 		Columns:        []table.Column{table.Name, table.Text("State"), table.Age},
 		Row:            func(c *resourcev1.ResourceClaim) []any { return []any{c.Name, claimState(c), c.CreationTimestamp} },
 		Status: &kind.Status[*resourcev1.ResourceClaim]{
-			Prepare: kind.KeepMetadata[*resourcev1.ResourceClaim],
+			Prepare:  kind.KeepMetadata[*resourcev1.ResourceClaim],
+			Validate: validateClaimStatus,
 		},
 	}
 }
@@ -34,6 +36,7 @@ func claimTemplates() kind.Kind {
 		Resource: "resourceclaimtemplates",
 		Default:  func(t *resourcev1.ResourceClaimTemplate) { defaultClaimSpec(&t.Spec.Spec) },
 		Disabled: disabledInClaim("spec.spec"),
+		Validate: validateClaimTemplate,
 		ValidateUpdate: func(at check.At, t, old *resourcev1.ResourceClaimTemplate) {
 			at.Child("spec").Immutable(t.Spec, old.Spec)
 		},

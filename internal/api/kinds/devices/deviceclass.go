@@ -14,6 +14,7 @@ func deviceClasses() kind.Kind {
 		ClusterScoped: true,
 		Disabled:      []string{"spec.extendedResourceName"},
 		Generation:    kind.Spec[*resourcev1.DeviceClass],
+		Validate:      validateClass,
 		ReturnDeleted: true,
 		Columns:       []table.Column{table.Name, table.Age},
 		Row:           func(c *resourcev1.DeviceClass) []any { return []any{c.Name, c.CreationTimestamp} },

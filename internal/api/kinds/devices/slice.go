@@ -19,9 +19,11 @@ func resourceSlices() kind.Kind {
 			kind.Under("spec", "perDeviceNodeSelection", "sharedCounters", "partitionTypeAttribute", "skipNodeOperations"),
 			kind.Under("spec.devices", "consumesCounters", "nodeName", "nodeSelector", "allNodes", "taints", "bindsToNode",
 				"bindingConditions", "bindingFailureConditions", "allowMultipleAllocations", "nodeAllocatableResources")),
-		Generation:    kind.Spec[*resourcev1.ResourceSlice],
-		ReturnDeleted: true,
-		Columns:       []table.Column{table.Name, table.Text("Node"), table.Text("Driver"), table.Text("Pool"), table.Age},
+		Generation:     kind.Spec[*resourcev1.ResourceSlice],
+		Validate:       validateSlice,
+		ValidateUpdate: validateSliceUpdate,
+		ReturnDeleted:  true,
+		Columns:        []table.Column{table.Name, table.Text("Node"), table.Text("Driver"), table.Text("Pool"), table.Age},
 		Row: func(s *resourcev1.ResourceSlice) []any {
 			return []any{s.Name, ptr.Deref(s.Spec.NodeName, ""), s.Spec.Driver, s.Spec.Pool.Name, s.CreationTimestamp}
 		},

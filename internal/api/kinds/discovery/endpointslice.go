@@ -23,11 +23,13 @@ func Kinds() []kind.Kind {
 		},
 		Disabled:   []string{"endpoints.deprecatedTopology"},
 		Generation: func(s *discoveryv1.EndpointSlice) any { return []any{s.Labels, s.Endpoints, s.Ports} },
+		Validate:   validateSlice,
 		ValidateUpdate: func(at check.At, s, old *discoveryv1.EndpointSlice) {
 			at.Child("addressType").Immutable(s.AddressType, old.AddressType)
 		},
-		Columns: []table.Column{table.Name, table.Text("AddressType"), table.Text("Ports"), table.Text("Endpoints"), table.Age},
-		Row:     sliceRow,
+		Warnings: sliceWarnings,
+		Columns:  []table.Column{table.Name, table.Text("AddressType"), table.Text("Ports"), table.Text("Endpoints"), table.Age},
+		Row:      sliceRow,
 	}}
 }
 

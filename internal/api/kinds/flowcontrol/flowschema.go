@@ -14,13 +14,15 @@ func flowSchemas() kind.Kind {
 		ClusterScoped: true,
 		Default:       func(s *flowcontrolv1.FlowSchema) { kind.Fill(&s.Spec.MatchingPrecedence, 1000) },
 		Generation:    kind.Spec[*flowcontrolv1.FlowSchema],
+		Validate:      validateSchema,
 		Columns: []table.Column{
 			table.Name, table.Text("PriorityLevel"), table.Text("MatchingPrecedence"), table.Text("DistinguisherMethod"), table.Age,
 			table.Text("MissingPL"),
 		},
 		Row: schemaRow,
 		Status: &kind.Status[*flowcontrolv1.FlowSchema]{
-			Prepare: kind.KeepMetadata[*flowcontrolv1.FlowSchema],
+			Prepare:  kind.KeepMetadata[*flowcontrolv1.FlowSchema],
+			Validate: validateSchemaStatus,
 		},
 	}
 }

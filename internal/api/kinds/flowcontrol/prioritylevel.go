@@ -14,13 +14,15 @@ func priorityLevels() kind.Kind {
 		ClusterScoped: true,
 		Default:       defaultLevel,
 		Generation:    kind.Spec[*flowcontrolv1.PriorityLevelConfiguration],
+		Validate:      validateLevel,
 		Columns: []table.Column{
 			table.Name, table.Text("Type"), table.Text("NominalConcurrencyShares"), table.Text("Queues"), table.Text("HandSize"),
 			table.Text("QueueLengthLimit"), table.Age,
 		},
 		Row: levelRow,
 		Status: &kind.Status[*flowcontrolv1.PriorityLevelConfiguration]{
-			Prepare: kind.KeepMetadata[*flowcontrolv1.PriorityLevelConfiguration],
+			Prepare:  kind.KeepMetadata[*flowcontrolv1.PriorityLevelConfiguration],
+			Validate: validateLevelStatus,
 		},
 	}
 }

@@ -14,13 +14,18 @@ import (
 
 func ingresses() kind.Kind {
 	return &kind.Of[*networkingv1.Ingress]{
-		Version:    networkingv1.SchemeGroupVersion,
-		Resource:   "ingresses",
-		ShortNames: []string{"ing"},
-		Generation: kind.Spec[*networkingv1.Ingress],
-		Columns:    []table.Column{table.Name, table.Text("Class"), table.Text("Hosts"), table.Text("Address"), table.Text("Ports"), table.Age},
-		Row:        ingressRow,
-		Status:     &kind.Status[*networkingv1.Ingress]{},
+		Version:        networkingv1.SchemeGroupVersion,
+		Resource:       "ingresses",
+		ShortNames:     []string{"ing"},
+		Generation:     kind.Spec[*networkingv1.Ingress],
+		Validate:       validateIngress,
+		ValidateCreate: validateNewIngress,
+		Warnings:       ingressWarnings,
+		Columns:        []table.Column{table.Name, table.Text("Class"), table.Text("Hosts"), table.Text("Address"), table.Text("Ports"), table.Age},
+		Row:            ingressRow,
+		Status: &kind.Status[*networkingv1.Ingress]{
+			Validate: validateIngressStatus,
+		},
 	}
 }
 
