@@ -19,9 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/features"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 	aggregatorserver "k8s.io/kube-aggregator/pkg/apiserver"
 	aggregatorscheme "k8s.io/kube-aggregator/pkg/apiserver/scheme"
@@ -49,9 +51,14 @@ func (s *Server) newChain(p *parts) (_ *chain, err error) {
 	schemas := openapi.NewSchemas(version.Kubernetes, p.scheme, extensionsserver.Scheme, aggregatorscheme.Scheme)
 	discovery := aggregated.NewResourceManager("apis")
 	v3 := schemas.V3()
+	gates := feature.DefaultMutableFeatureGate.DeepCopy()
+	// Kubernetes 1.34 has only the verb impersonate.
+	if err := gates.SetFromMap(map[string]bool{string(features.ConstrainedImpersonation): false}); err != nil {
+		return nil, err
+	}
 	config := func(scheme *runtime.Scheme, codecs serializer.CodecFactory) *genericapiserver.RecommendedConfig {
 		config := s.genericConfig(p, codecs)
-		config.OpenAPIV3Config, config.AggregatedDiscoveryGroupManager = v3, discovery
+		config.OpenAPIV3Config, config.AggregatedDiscoveryGroupManager, config.FeatureGate = v3, discovery, gates
 		config.RESTOptionsGetter = s.store.Typed(scheme, codecs)
 		return config
 	}

@@ -155,7 +155,7 @@ func TestApprovedCertificateRequestAddsAUser(t *testing.T) {
 	admin.refused(kind+"root", request("system:masters", "client auth"), "system:masters group is not allowed")
 	admin.create(kind+"server", request("sailors", "server auth"))
 	must(admin.patch(kind+"server", approval, "approval"))(t)
-	admin.await(kind+"server", "{.status.conditions[1].message}", "invalid usage for client certificate: server auth")
+	admin.await(kind+"server", "{.status.conditions[*].message}", "invalid usage for client certificate: server auth")
 
 	admin.create(kind+"jane", request("sailors", "client auth"))
 	admin.create(rbacV1+"ClusterRole clerk", "rules: [{verbs: [patch], apiGroups: ['*'], resources: ['*/approval']}]")
@@ -185,7 +185,7 @@ func TestNodeReachesOnlyWhatItsPodsNeed(t *testing.T) {
 	must(node.patch("v1 Node a", "metadata: {labels: {topology.kubernetes.io/zone: z}}"))(t)
 	_, err := node.patch("v1 Node a", "metadata: {labels: {node-restriction.kubernetes.io/trusted: 'true'}}")
 	wantRefusal(t, err, "is not allowed to modify labels")
-	_, err = node.patch("v1 Node a", "spec: {taints: []}")
+	_, err = node.patch("v1 Node a", "spec: {taints: [{key: mine, effect: NoSchedule}]}")
 	wantRefusal(t, err, "is not allowed to modify taints")
 	_, err = node.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})
 	wantRefusal(t, err, "cannot list")

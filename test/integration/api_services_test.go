@@ -73,6 +73,10 @@ func TestServiceNumbersAreKeptAndFreed(t *testing.T) {
 	must(admin.patch("v1 Service b", "metadata: {finalizers: []}"))(t)
 	admin.create("v1 Service c", fixed)
 
+	admin.create("v1 Service d", "spec: {ports: [{port: 80}]}")
+	must(admin.patch("v1 Service d", "spec: {type: NodePort, ports: [{port: 80, nodePort: 30051}]}"))(t)
+	admin.refused("v1 Service e", "spec: {type: NodePort, ports: [{port: 80, nodePort: 30051}]}", "already allocated")
+
 	both := admin.create("v1 Service both", "spec: {type: NodePort, ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]}")
 	admin.want(both, "{.spec.ports[1].nodePort}", admin.read(both, "{.spec.ports[0].nodePort}"))
 }

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/coracle/coracle/internal/api/kinds/kind"
@@ -60,17 +61,36 @@ func Install(ctx context.Context, stores kind.Stores, network netip.Prefix) erro
 	for _, service := range list.(*corev1.ServiceList).Items {
 		a.restore(&service)
 	}
-	store.BeginCreate = func(_ context.Context, obj runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
-		return a.begin(obj.(*corev1.Service), nil)
+	store.BeginCreate = func(ctx context.Context, obj runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
+		return a.begin(ctx, obj.(*corev1.Service), nil)
 	}
-	store.BeginUpdate = func(_ context.Context, obj, old runtime.Object, _ *metav1.UpdateOptions) (registry.FinishFunc, error) {
-		return a.begin(obj.(*corev1.Service), old.(*corev1.Service))
+	store.BeginUpdate = func(ctx context.Context, obj, old runtime.Object, _ *metav1.UpdateOptions) (registry.FinishFunc, error) {
+		return a.begin(ctx, obj.(*corev1.Service), old.(*corev1.Service))
 	}
+	stores.Add(corev1.SchemeGroupVersion, "services", services{store})
 	store.AfterDelete = func(obj runtime.Object, _ *metav1.DeleteOptions) {
 		service := obj.(*corev1.Service)
 		a.settle(ctx, nameOf(service), holdings{}, holdingsOf(service))
 	}
 	return nil
+}
+
+// services ends an update's writes once the update has returned. The library
+// would end each attempt before it is stored.
+type services struct{ *kind.Store }
+
+type attemptsKey struct{}
+
+func (s services) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
+	admitUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions,
+) (_ runtime.Object, _ bool, err error) {
+	var attempts []registry.FinishFunc
+	defer func() {
+		for _, finish := range attempts {
+			finish(ctx, err == nil)
+		}
+	}()
+	return s.Store.Update(context.WithValue(ctx, attemptsKey{}, &attempts), name, info, admitCreate, admitUpdate, mayCreate, options)
 }
 
 func newAllocator(network netip.Prefix) *allocator {
@@ -115,7 +135,7 @@ func (a *allocator) restore(service *corev1.Service) {
 }
 
 // begin fills in a Service's numbers and holds them. old is nil on creation.
-func (a *allocator) begin(service, old *corev1.Service) (registry.FinishFunc, error) {
+func (a *allocator) begin(ctx context.Context, service, old *corev1.Service) (registry.FinishFunc, error) {
 	if old != nil {
 		keepAllocated(service, old)
 	}
@@ -128,8 +148,12 @@ func (a *allocator) begin(service, old *corev1.Service) (registry.FinishFunc, er
 	owner := nameOf(service)
 	finish := func(ctx context.Context, _ bool) { a.settle(ctx, owner, w.taken, holdingsOf(old)) }
 	if err != nil {
-		finish(context.Background(), false)
+		finish(ctx, false)
 		return nil, err
+	}
+	if attempts, ok := ctx.Value(attemptsKey{}).(*[]registry.FinishFunc); ok {
+		*attempts = append(*attempts, finish)
+		return func(context.Context, bool) {}, nil
 	}
 	return finish, nil
 }

@@ -3,23 +3,31 @@ package store
 import (
 	"context"
 	"errors"
+	"expvar"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
+	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/version"
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/config"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/features"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/feature"
 )
+
+// maxObjectBytes is etcd's usual limit.
+const maxObjectBytes = 1536 << 10
 
 // shrinkLog spares each start the allocation of two 64 MB log segments.
 var shrinkLog = sync.OnceFunc(func() { wal.SegmentSizeBytes = 4 << 20 })
@@ -28,33 +36,33 @@ var shrinkLog = sync.OnceFunc(func() { wal.SegmentSizeBytes = 4 << 20 })
 // It listens on no socket, and every write is on disk before it is acknowledged.
 func OpenEmbedded(ctx context.Context, dir string) (*Store, error) {
 	shrinkLog()
-	etcd, err := embed.StartEtcd(embeddedConfig(dir))
+	server, err := startMember(ctx, dir)
 	if err != nil {
 		return nil, fmt.Errorf("open the object store in %s: %w", dir, err)
 	}
-	if err := elect(ctx, etcd.Server); err != nil {
-		etcd.Close()
-		return nil, fmt.Errorf("open the object store in %s: %w", dir, err)
-	}
-	client := v3client.New(etcd.Server)
 	declareFeatures(ctx)
-	return newStore(client, etcd.Server.StopNotify(), etcd.Close), nil
+	return newStore(v3client.New(server), server.StopNotify(), server.HardStop), nil
 }
 
-func embeddedConfig(dir string) *embed.Config {
-	config := embed.NewConfig()
-	config.Dir = dir
-	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
-	// A lone member has nobody to send heartbeats to, so its clock can tick slowly.
-	config.TickMs, config.ElectionMs = 1000, 10000
-	// Entries since the last snapshot are replayed at each start. More than those
-	// must stay in memory: raft reads them at the election, and panics if they are gone.
-	config.SnapshotCount, config.SnapshotCatchUpEntries = 800, 2000
-	config.QuotaBackendBytes = 8 << 30
-	config.WarningApplyDuration = time.Minute
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(realErrors{zapcore.NewCore(
-		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(os.Stderr), zapcore.ErrorLevel)}))
-	return config
+func embeddedConfig(dir string) config.ServerConfig {
+	const name = "default"
+	// A member must have an address, though nothing listens there.
+	peers := types.URLs{{Scheme: "http", Host: "localhost:2380"}}
+	logger := zap.New(realErrors{zapcore.NewCore(
+		zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(os.Stderr), zapcore.ErrorLevel)})
+	return config.ServerConfig{
+		Name: name, DataDir: dir, Logger: logger, NewCluster: true,
+		PeerURLs: peers, InitialPeerURLsMap: types.URLsMap{name: peers}, InitialClusterToken: "etcd-cluster",
+		ServerFeatureGate: features.NewDefaultServerFeatureGate(name, logger), V2Deprecation: config.V2DeprDefault,
+		// A lone member has nobody to send heartbeats to, so its clock can tick slowly.
+		TickMs: 1000, ElectionTicks: 60,
+		// Entries since the last snapshot are replayed at each start.
+		SnapshotCount: 1000, SnapshotCatchUpEntries: 100, MaxSnapFiles: 2, MaxWALFiles: 2,
+		// The log makes a write durable, so the database behind it can commit at leisure.
+		BackendBatchInterval: time.Second, BackendFreelistType: bbolt.FreelistMapType, QuotaBackendBytes: 8 << 30,
+		MaxRequestBytes: maxObjectBytes, MaxTxnOps: 128,
+		WarningApplyDuration: time.Minute, WarningUnaryRequestDuration: time.Minute,
+	}
 }
 
 // realErrors drops the error that a new member logs for being elected before
@@ -68,14 +76,35 @@ func (c realErrors) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *z
 	return c.Core.Check(entry, checked)
 }
 
-// elect makes the member leader without its election timeout. Raft ignores the
-// message until the member has applied its own configuration, so it is repeated.
+// starting is held while a member starts, because etcd publishes the raft
+// status of only the newest member in the process.
+var starting sync.Mutex
+
+func startMember(ctx context.Context, dir string) (*etcdserver.EtcdServer, error) {
+	starting.Lock()
+	defer starting.Unlock()
+	server, err := etcdserver.NewServer(embeddedConfig(dir))
+	if err != nil {
+		return nil, err
+	}
+	server.Start()
+	if err := elect(ctx, server); err != nil {
+		server.HardStop()
+		return nil, err
+	}
+	return server, nil
+}
+
+// elect makes the member leader without its election timeout. It waits until
+// raft has replayed its log: asked sooner, raft either ignores the request, or
+// looks for entries that etcd has just dropped, and panics.
 func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 	id := uint64(server.MemberID())
-	again := time.NewTicker(2 * time.Millisecond)
+	again := time.NewTicker(time.Millisecond)
 	defer again.Stop()
 	for {
-		if server.Lead() != id {
+		status := expvar.Get("raft.status").(expvar.Func).Value().(raft.Status)
+		if status.RaftState == raft.StateFollower && status.Applied >= status.GetCommit() {
 			if err := server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id}); err != nil {
 				return err
 			}
