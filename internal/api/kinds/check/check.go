@@ -34,6 +34,9 @@ func (a At) Index(i int) At { return At{a.Path.Index(i), a.errs} }
 // Key is the place of a map's entry.
 func (a At) Key(key string) At { return At{a.Path.Key(key), a.errs} }
 
+// Root is the place of the whole object.
+func (a At) Root() At { return At{errs: a.errs} }
+
 // Passes applies rules, and says whether they reported nothing.
 func (a At) Passes(rules func()) bool {
 	before := len(*a.errs)
