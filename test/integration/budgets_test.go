@@ -37,7 +37,7 @@ func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
 	var all sync.WaitGroup
 	for _, pod := range pods {
 		all.Go(func() {
-			switch err := s.PolicyV1().Evictions("default").Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod}}); {
+			switch err := s.PolicyV1().Evictions("default").Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: pod}}); {
 			case err == nil:
 				evicted.Add(1)
 			case !apierrors.IsTooManyRequests(err):
