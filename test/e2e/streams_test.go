@@ -270,3 +270,15 @@ func TestFollowingALogAcrossRotationUntilTheExit(t *testing.T) {
 		t.Errorf("the log was not rotated: it has %d bytes", kept)
 	}
 }
+
+func TestASimulatedNodeSaysThatItHasNoStreams(t *testing.T) {
+	t.Parallel()
+	s := streamer{Namespace: rig.Start(t, "--workers", "0", "--simulated", "1").Namespace(t), t: t, webSocket: true}
+	s.runPod([]string{"--overrides", `{"spec": {"nodeSelector": {"coracle.dev/simulated": "true"}, "tolerations": [{"operator": "Exists"}]}}`}, "sleep")
+	for _, args := range [][]string{{"logs", "p"}, {"exec", "p", "--", "toolbox"}, {"attach", "p"}, {"port-forward", "p", ":80"}} {
+		if _, errs, code := s.run(nil, args...); code == 0 || !strings.Contains(errs, "is simulated") {
+			t.Errorf("%s ended with code %d: %s", args[0], code, errs)
+		}
+	}
+	s.AwaitOutput(`p +0m +0Mi`, "top", "pods")
+}
