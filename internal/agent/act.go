@@ -3,15 +3,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/podspec"
-	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/agent/pull"
 )
 
 // act carries out one action, or sets it going.
@@ -24,7 +20,7 @@ func (w *worker) act(ctx context.Context, action lifecycle.Action) {
 	case lifecycle.Start:
 		w.start(ctx, action)
 	case lifecycle.Wait:
-		w.remind(action)
+		w.remind(ctx, action)
 	case lifecycle.Check:
 		w.check(ctx, action)
 	case lifecycle.Resize:
@@ -113,123 +109,20 @@ func (w *worker) runSandbox(ctx context.Context, action lifecycle.Action) {
 	})
 }
 
-func (w *worker) remind(action lifecycle.Action) {
+func (w *worker) remind(ctx context.Context, action lifecycle.Action) {
 	events, c := w.recorder(action.Container), w.state.Container(action.Container)
 	if action.Why == lifecycle.CrashLoopBackOff {
 		events.warn("BackOff", "Back-off restarting failed container %s in pod %s", c.Spec.Name, lifecycle.Describe(w.state.Pod))
 		return
 	}
-	events.note("BackOff", "Back-off pulling image %q", c.Spec.Image)
-	events.warn("Failed", "Error: %s", action.Why)
-}
-
-// target is the current run of a container, for a probe or a hook.
-func (w *worker) target(action lifecycle.Action) probe.Target {
-	c := w.state.Container(action.Container)
-	return probe.Target{Pod: w.state.Pod, Container: c.Spec, ContainerID: c.Current.ID, PodIP: w.state.PodIP(), Type: action.Probe}
-}
-
-func (w *worker) check(ctx context.Context, action lifecycle.Action) {
-	target := w.target(action)
-	spec := action.Probe.Of(target.Container)
-	handler := spec.ProbeHandler
-	if handler.Exec != nil {
-		handler.Exec = &v1.ExecAction{Command: podspec.Literal(target.Container).ExpandAll(handler.Exec.Command)}
-	}
+	// The back-off spares the registry. It does not hold back an image that has come by another way.
+	spec := c.Spec
 	w.task(ctx, func(ctx context.Context) func() {
-		attempt := probe.Attempt{At: time.Now(), ContainerID: target.ContainerID}
-		attempt.Result = w.agent.Checker.Check(ctx, target, handler, time.Duration(max(spec.TimeoutSeconds, 1))*time.Second)
-		attempt.Duration = time.Since(attempt.At)
-		return func() {
-			if !w.state.Checked(action, attempt) {
-				return
-			}
-			switch events := w.recorder(action.Container); attempt.Outcome {
-			case probe.Failure:
-				events.warn("Unhealthy", "%s probe failed: %s", action.Probe, attempt.Output)
-			case probe.Unknown:
-				events.warn("Unhealthy", "%s probe errored and resulted in unknown state: %s", action.Probe, attempt.Output)
-			case probe.Warning:
-				events.warn("ProbeWarning", "%s probe warning: %s", action.Probe, attempt.Output)
-			}
+		if pull.Needless(ctx, w.agent.Images, spec) {
+			return c.ImageArrived
 		}
-	})
-}
-
-// runHook runs a postStart or preStop hook to its end, or until ctx ends.
-func (a *Agent) runHook(ctx context.Context, target probe.Target, hook *v1.LifecycleHandler) error {
-	var what string
-	switch {
-	case hook.Sleep != nil:
-		await(ctx, nil, lifecycle.Seconds(hook.Sleep.Seconds))
-		return nil
-	case hook.Exec != nil:
-		what = fmt.Sprintf("Exec lifecycle hook (%v)", hook.Exec.Command)
-	case hook.HTTPGet != nil:
-		what = fmt.Sprintf("HTTP lifecycle hook (%s)", hook.HTTPGet.Path)
-	default:
-		return errors.New("cannot run handler: a hook must be exec, httpGet or sleep")
-	}
-	result := a.Checker.Check(ctx, target, v1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}, 0)
-	if result.Outcome == probe.Success || ctx.Err() != nil {
-		return nil
-	}
-	return fmt.Errorf("%s for Container %q in Pod %q failed - message: %q", what, target.Container.Name, lifecycle.Describe(target.Pod), result.Output)
-}
-
-func (w *worker) stop(ctx context.Context, action lifecycle.Action) {
-	target, events := w.target(action), w.recorder(action.Container)
-	events.note("Killing", "%s", action.Message)
-	result, hooks := lifecycle.Result{RunID: target.ContainerID}, target.Container.Lifecycle
-	if hooks == nil || hooks.PreStop == nil || !action.Deadline.After(time.Now()) {
-		w.state.Finish(action, result, time.Now())
-		return
-	}
-	if w.hooks == nil {
-		w.hooks = map[string]context.CancelFunc{}
-	}
-	callOff(w.hooks[action.Container])
-	w.hooks[action.Container] = w.task(ctx, func(ctx context.Context) func() {
-		if err := w.agent.runHook(ctx, target, hooks.PreStop); err != nil {
-			events.warn("FailedPreStopHook", "PreStopHook failed")
-			klog.FromContext(ctx).Info("A preStop hook failed", "cause", err)
-		}
-		return w.finish(action, result)
-	})
-}
-
-func (w *worker) signal(ctx context.Context, action lifecycle.Action) {
-	id, events, hook := w.target(action).ContainerID, w.recorder(""), w.hooks[action.Container]
-	w.task(ctx, func(ctx context.Context) func() {
-		// A hook that has overrun the grace period goes on for as long as its container.
-		defer callOff(hook)
-		err := w.agent.Runtime.StopContainer(ctx, id, action.Timeout(time.Now()))
-		if err != nil && ctx.Err() == nil {
-			events.warn("FailedKillPod", "error killing pod: failed to stop container %q: %v", action.Container, err)
-		}
-		return w.finish(action, lifecycle.Result{Err: err, RunID: id})
-	})
-}
-
-func (w *worker) release(ctx context.Context, action lifecycle.Action) {
-	for _, hook := range w.hooks {
-		hook()
-	}
-	events := w.recorder("")
-	w.task(ctx, func(ctx context.Context) func() {
-		err := w.eachSandbox(ctx, w.agent.Runtime.StopPodSandbox)
-		if err == nil {
-			err = w.agent.Files.Unmount(w.uid)
-		}
-		if err != nil && ctx.Err() == nil {
-			events.warn("FailedKillPod", "error killing pod: %v", err)
-		}
-		return func() {
-			if w.finish(action, lifecycle.Result{Err: err})(); err == nil {
-				w.sources.Close()
-				w.agent.ledger.release(w.uid)
-				close(w.released)
-			}
-		}
+		events.note("BackOff", "Back-off pulling image %q", spec.Image)
+		events.warn("Failed", "Error: %s", action.Why)
+		return func() {}
 	})
 }

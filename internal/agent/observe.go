@@ -31,7 +31,8 @@ func (w *worker) eachSandbox(ctx context.Context, do func(ctx context.Context, i
 
 // observe reads what the runtime holds for the pod, and removes what is of no more use.
 func (w *worker) observe(ctx context.Context, now time.Time) error {
-	if w.removing {
+	// While those are under way, records may vanish between the list and the look.
+	if w.removing || w.state.Releasing() {
 		return nil
 	}
 	rt := w.agent.Runtime

@@ -189,10 +189,7 @@ func (w *worker) remove(ctx context.Context) {
 	w.removing = true
 	w.task(ctx, func(ctx context.Context) func() {
 		for {
-			err := w.eachSandbox(ctx, w.agent.Runtime.RemovePodSandbox)
-			if err == nil {
-				err = w.agent.Files.Remove(w.uid)
-			}
+			err := w.erase(ctx)
 			if err == nil {
 				break
 			}

@@ -70,6 +70,9 @@ func TestEmptyDirsOutliveAContainerAndKeepToTheirSizes(t *testing.T) {
 	}
 	wantExec(t, ns, "app", "cat /own/f ; cat /ram/f", "^kepttoo$")
 	ns.AwaitOutput(`^Failed Evicted Usage of EmptyDir volume "v" exceeds the limit "1Mi"`, "get", "pod", "hog", "-o", "jsonpath={.status.phase} {.status.reason} {.status.message}")
+	awaitNoFiles(t, ns.Cluster, ns.AwaitPod("hog", "keeps its exit code", func(pod *corev1.Pod) bool {
+		return pod.Status.ContainerStatuses[0].State.Terminated.ExitCode == 0
+	}))
 }
 
 func TestASubPathCannotLeaveItsVolume(t *testing.T) {

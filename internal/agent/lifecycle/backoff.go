@@ -58,6 +58,9 @@ func (s *State) BackOff(failures int) time.Duration {
 	return s.Scale.Of(doubling(firstBackOff, maxBackOff, failures))
 }
 
+// ImageArrived ends a back-off from pulling.
+func (c *Container) ImageArrived() { c.failure = nil }
+
 // waited says whether a container's back-off is over. Until then it reminds the user.
 func (p *planner) waited(c *Container) bool {
 	if f := c.failure; f != nil && f.attempt == c.NextAttempt() {

@@ -98,6 +98,14 @@ func TestAFailedPullBacksOffUntilTheImageIsEdited(t *testing.T) {
 	s.edit(func(pod *v1.Pod) { pod.Spec.Containers[0].Image = "b" }).until(31 * sec).shows("Running Ready main:Running/0")
 }
 
+func TestAnImageThatArrivesEndsTheBackOff(t *testing.T) {
+	main := &script{fails: ErrImagePull}
+	s := newSim(t, oneMain, scripts{"main": main}).until(100 * sec).shows("Pending main:ImagePullBackOff/0")
+	main.fails = ""
+	s.Container("main").ImageArrived()
+	s.until(100 * sec).shows("Running Ready main:Running/0")
+}
+
 func TestAMissingSourceIsRetriedAsSoonAsItAppears(t *testing.T) {
 	main := &script{fails: CreateContainerConfigError}
 	s := newSim(t, oneMain, scripts{"main": main})

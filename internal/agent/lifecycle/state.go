@@ -257,6 +257,9 @@ func (s *State) Unsettled() bool {
 	})
 }
 
+// Releasing says that a Release is under way.
+func (s *State) Releasing() bool { return s.release.busy }
+
 // Released says that the pod has ended and holds no process, address or volume.
 func (s *State) Released() bool { return s.released }
 

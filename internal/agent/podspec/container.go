@@ -5,9 +5,10 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/agent/pull"
 )
 
 // What the agent must know of a run even after its own restart.
@@ -45,7 +46,7 @@ func Container(run Run, node Node) (*cri.ContainerConfig, error) {
 		Args:        run.Env.ExpandAll(c.Args),
 		WorkingDir:  c.WorkingDir,
 		Labels:      labels(pod),
-		Annotations: map[string]string{ImageAnnotation: c.Image, ImageNameAnnotation: fullName(c.Image), StreakAnnotation: strconv.Itoa(run.Streak)},
+		Annotations: map[string]string{ImageAnnotation: c.Image, ImageNameAnnotation: pull.FullName(c.Image), StreakAnnotation: strconv.Itoa(run.Streak)},
 		LogPath:     path.Join(c.Name, fmt.Sprintf("%d.log", run.Attempt)),
 		Stdin:       c.Stdin,
 		StdinOnce:   c.StdinOnce,
@@ -60,12 +61,4 @@ func Container(run Run, node Node) (*cri.ContainerConfig, error) {
 		options.Pid, options.TargetId = cri.NamespaceMode_TARGET, run.TargetID
 	}
 	return config, nil
-}
-
-func fullName(image string) string {
-	named, err := reference.ParseNormalizedNamed(image)
-	if err != nil {
-		return image
-	}
-	return reference.TagNameOnly(named).String()
 }

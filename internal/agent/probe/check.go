@@ -85,7 +85,7 @@ func (p Prober) exec(ctx context.Context, target Target, command []string, timeo
 	case errors.Is(err, runtime.ErrTimeout):
 		return failure("command timed out: %q timed out after %s", strings.Join(command, " "), timeout)
 	case errors.As(err, &exit):
-		return Result{Outcome: Failure, Output: output}
+		return Result{Outcome: Failure, Output: output, ExitCode: exit.ExitStatus()}
 	}
 	return unknown(err)
 }

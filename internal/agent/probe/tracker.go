@@ -51,6 +51,8 @@ const (
 type Result struct {
 	Outcome Outcome `json:"outcome"`
 	Output  string  `json:"output,omitempty"`
+	// ExitCode is that of a command that failed.
+	ExitCode int `json:"exitCode,omitempty"`
 }
 
 // Attempt is one run of a probe.

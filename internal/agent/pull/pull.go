@@ -28,7 +28,6 @@ type Request struct {
 }
 
 // Ensure returns the image, or a *lifecycle.Waiting that says why there is none.
-// An image that was loaded by hand is used whatever the policy says.
 func Ensure(ctx context.Context, r Request) (*cri.Image, error) {
 	name := r.Container.Image
 	named, err := reference.ParseNormalizedNamed(name)
@@ -36,19 +35,40 @@ func Ensure(ctx context.Context, r Request) (*cri.Image, error) {
 		return nil, r.fail("InspectFailed", lifecycle.InvalidImageName,
 			fmt.Sprintf("Failed to apply default image tag %q: couldn't parse image name %q: %v", name, name, err))
 	}
-	spec := &cri.ImageSpec{Image: reference.TagNameOnly(named).String(), UserSpecifiedImage: name}
+	spec := &cri.ImageSpec{Image: FullName(name), UserSpecifiedImage: name}
+	credentials := r.credentials(ctx, named)
 	image, err := r.inspect(ctx, spec)
-	switch policy := r.Container.ImagePullPolicy; {
+	switch {
 	case err != nil:
 		return nil, err
-	case image != nil && (image.Pinned || policy != v1.PullAlways):
+	case usable(image, r.Container):
 		r.Event(v1.EventTypeNormal, "Pulled", fmt.Sprintf("Container image %q already present on machine", name))
 		return image, nil
-	case policy == v1.PullNever:
+	case r.Container.ImagePullPolicy == v1.PullNever:
 		return nil, r.fail(string(lifecycle.ErrImageNeverPull), lifecycle.ErrImageNeverPull,
 			fmt.Sprintf("Container image %q is not present with pull policy of Never", name))
 	}
-	return r.pull(ctx, named, spec)
+	return r.pull(ctx, spec, credentials)
+}
+
+// usable takes an image that was loaded by hand whatever the policy says.
+func usable(image *cri.Image, c *v1.Container) bool {
+	return image != nil && (image.Pinned || c.ImagePullPolicy != v1.PullAlways)
+}
+
+// Needless says whether Ensure would find the container's image without a pull.
+func Needless(ctx context.Context, images runtime.Images, c *v1.Container) bool {
+	status, err := images.ImageStatus(ctx, &cri.ImageSpec{Image: FullName(c.Image), UserSpecifiedImage: c.Image}, false)
+	return err == nil && usable(status.GetImage(), c)
+}
+
+// FullName adds the default registry and tag to a valid image name.
+func FullName(image string) string {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return image
+	}
+	return reference.TagNameOnly(named).String()
 }
 
 func (r Request) fail(event string, reason lifecycle.Reason, message string) error {
@@ -64,9 +84,8 @@ func (r Request) inspect(ctx context.Context, spec *cri.ImageSpec) (*cri.Image, 
 	return status.GetImage(), nil
 }
 
-func (r Request) pull(ctx context.Context, named reference.Named, spec *cri.ImageSpec) (*cri.Image, error) {
+func (r Request) pull(ctx context.Context, spec *cri.ImageSpec, credentials []*cri.AuthConfig) (*cri.Image, error) {
 	name, began := r.Container.Image, time.Now()
-	credentials := r.credentials(ctx, named)
 	r.Event(v1.EventTypeNormal, "Pulling", fmt.Sprintf("Pulling image %q", name))
 	id, err := r.tryEach(ctx, spec, credentials)
 	if ctx.Err() != nil {

@@ -90,6 +90,10 @@ func TestPolicies(t *testing.T) {
 		{nil, "a", v1.PullNever, "ErrImageNeverPull => ErrImageNeverPull"},
 		{nil, "Nginx:1", v1.PullAlways, "InspectFailed => InvalidImageName"},
 	} {
+		spec := &v1.Container{Image: c.image, ImagePullPolicy: c.policy}
+		if got := Needless(t.Context(), &registry{local: c.local}, spec); got != (c.want == "Pulled") {
+			t.Errorf("for %+v Needless is %v", c, got)
+		}
 		if got := story(t, &registry{local: c.local}, c.image, c.policy); got != c.want {
 			t.Errorf("%+v gives %q", c, got)
 		}
