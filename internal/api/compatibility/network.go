@@ -21,6 +21,7 @@ func network() area {
 		title: "Network",
 		inert: []inert{
 			inertKind[*networkingv1.NetworkPolicy]("every pod can reach every other"),
+			inertKind[*networkingv1.Ingress]("no ingress controller is built in, so it routes nothing unless you install one"),
 			inertField("spec.loadBalancerIP", "only an address in 127.0.0.0/8 can be chosen, so the Service gets one of the cluster's own",
 				func(service *corev1.Service) bool {
 					ip := service.Spec.LoadBalancerIP
