@@ -1,15 +1,19 @@
 package network
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/coracle/coracle/internal/linux/netns"
 	"github.com/coracle/coracle/internal/network/podlink"
+	"github.com/coracle/coracle/internal/network/redial"
 )
 
 func TestPodsReachEachOtherWithTheirOwnAddresses(t *testing.T) {
@@ -49,6 +53,40 @@ func TestCablesArePulledAndReplaced(t *testing.T) {
 	check(t, l.fabric.Unplug(1))
 	check(t, l.fabric.Unplug(1))
 	l.wantError(a, "tcp4", at(far.addr, echoPort), unix.EHOSTUNREACH)
+}
+
+func TestANodeNoticesAPulledCableAndDialsUntilItIsBack(t *testing.T) {
+	l := newLab(t)
+	node, api := l.nodes[0], at(l.plan.Gateway(), echoPort)
+	l.echo(l.gateway(), api)
+	dial := func(address string) (conn net.Conn, err error) {
+		err = netns.Do(node.ns, func() error {
+			conn, err = redial.Dial(t.Context(), "tcp4", address)
+			return err
+		})
+		return conn, err
+	}
+	if _, err := dial(at(l.plan.Gateway(), 9)); !errors.Is(err, unix.ECONNREFUSED) {
+		t.Errorf("a closed port: %v", err)
+	}
+	idle := must(dial(api))(t)
+	closeLater(t, idle)
+	must(exchange(idle, patience))(t)
+
+	check(t, l.fabric.SetCable(0, false))
+	dialled := make(chan error, 1)
+	go func() {
+		conn, err := dial(api)
+		if err == nil {
+			err = conn.Close()
+		}
+		dialled <- err
+	}()
+	if _, err := exchange(idle, time.Minute); !errors.Is(err, unix.ETIMEDOUT) && !errors.Is(err, unix.EHOSTUNREACH) {
+		t.Errorf("an idle connection: %v", err)
+	}
+	check(t, l.fabric.SetCable(0, true))
+	check(t, <-dialled)
 }
 
 func TestHostPortsOutliveTheAgentAndEndWithThePod(t *testing.T) {

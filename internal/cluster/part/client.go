@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/network/redial"
 	"github.com/coracle/coracle/internal/pki"
 )
 
@@ -30,6 +31,7 @@ func clientConfig(dir spec.Dir, id pki.Identity) (*rest.Config, error) {
 		Host:            "https://" + cluster.InsideAPI().String(),
 		TLSClientConfig: rest.TLSClientConfig{CAData: secrets.Cluster.PEM.Cert, CertData: pair.Cert, KeyData: pair.Key},
 		ContentConfig:   rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		Dial:            redial.Dial,
 		Proxy:           noProxy,
 		QPS:             -1,
 	}, nil

@@ -59,7 +59,7 @@ func (c Config) dial(ctx context.Context, network string, to netip.AddrPort) (ne
 	return c.Dial(ctx, network, to.String())
 }
 
-// Seal makes everything beyond the cluster unreachable: a connection fails at once.
+// Seal makes everything beyond the cluster unreachable.
 func Seal(fabric *os.File, plan addressing.Plan) error {
 	return netns.Do(fabric, func() error { return install(plan, nil) })
 }
