@@ -103,6 +103,7 @@ func (s *Server) openStores(ctx context.Context, p *parts) (err error) {
 		return err
 	}
 	p.stores.Add(corev1.SchemeGroupVersion, "componentstatuses", newComponents(s.store.Check))
+	s.deletions.install(p.stores)
 	connect.Install(p.stores, p.network)
 	action.Install(p.stores, p.access)
 	backend := Backend{

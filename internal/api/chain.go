@@ -79,6 +79,7 @@ func (s *Server) newChain(p *parts) (_ *chain, err error) {
 	}
 	s.cleanups = append(s.cleanups, c.aggregator.APIRegistrationInformers.Shutdown)
 	c.installRoutes(p.routes, schemas)
+	c.aggregator.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/coracle/", s.config.Routes)
 	c.registrar, err = aggregation.NewRegistrar(s.Loopback, slices.Collect(maps.Keys(p.stores)), discovery,
 		c.aggregator.APIRegistrationInformers.Apiregistration().V1().APIServices(), c.custom.Informers.Apiextensions().V1().CustomResourceDefinitions())
 	// The aggregator's own PrepareRun would build every OpenAPI document.

@@ -31,6 +31,8 @@ type Config struct {
 	// Services is the range of cluster IPs. Its first address is the server's own.
 	Services   netip.Prefix
 	Extensions []Extension
+	// Routes answers the paths under /coracle/, once a request is authorized.
+	Routes http.Handler
 }
 
 // Extension serves API groups beyond the built-in kinds. Their packages must

@@ -32,11 +32,12 @@ type Server struct {
 	// call Start again. Their objects carry no managedFields.
 	Informers informers.SharedInformerFactory
 
-	config  Config
-	store   *store.Store
-	pipe    *pipeListener
-	tasks   *errgroup.Group
-	running context.Context
+	config    Config
+	store     *store.Store
+	pipe      *pipeListener
+	tasks     *errgroup.Group
+	running   context.Context
+	deletions deletions
 	// cleanups run in reverse once every task has ended.
 	cleanups []func()
 }
@@ -98,7 +99,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 		return err
 	}
 
-	server := newHTTPServer(ctx, chain.handler())
+	server := newHTTPServer(ctx, withUserAgent(chain.handler()))
 	s.tasks.Go(func() error { <-ctx.Done(); return server.Close() })
 	s.serve(server, s.pipe)
 	s.cleanups = append(s.cleanups, s.Informers.Shutdown)

@@ -4,9 +4,11 @@ package controller
 
 import (
 	"context"
+	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -32,6 +34,19 @@ type Env struct {
 	TimeScale timescale.Scale
 	// Usage spares the garbage collector a watch for each empty kind. Without it, every kind is watched.
 	Usage Usage
+	// Routes serves paths under /coracle/ on the API server, authorized as non-resource URLs.
+	Routes *http.ServeMux
+	// OnPodDeletion registers a function, which must not block, to hear who asks to delete a pod that is
+	// not yet terminating. It hears before the write, which may still fail, and may hear of one twice.
+	OnPodDeletion func(func(PodDeletion))
+}
+
+// PodDeletion is what only the API server knows of a pod's deletion.
+type PodDeletion struct {
+	Pod types.UID
+	// User is system:apiserver for the control plane's own controllers. UserAgent is the client's own text.
+	User, UserAgent string
+	Eviction        bool
 }
 
 // Usage is the API server's knowledge of which resources are empty.

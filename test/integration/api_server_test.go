@@ -19,6 +19,7 @@ import (
 
 	"github.com/coracle/coracle/internal/testenv"
 	"github.com/coracle/coracle/internal/version"
+	"github.com/coracle/coracle/internal/view"
 )
 
 func (u *apiUser) raw(path string) ([]byte, error) {
@@ -33,6 +34,11 @@ func TestAPIDescribesItself(t *testing.T) {
 	}
 	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
 		testenv.Eventually(t, path+" is ok", func() error { _, err := anonymous.raw(path); return err })
+	}
+	must(admin.as("jane").raw(view.SettingsPath))(t)
+	_, err := anonymous.raw(view.SettingsPath)
+	if !apierrors.IsForbidden(err) {
+		t.Errorf("an anonymous read of the settings gives %v", err)
 	}
 	admin.want(must(admin.get("v1 ComponentStatus etcd-0"))(t), "{.conditions[0].status}", "True")
 

@@ -109,6 +109,7 @@ func systemRoles() []*rbacv1.ClusterRole {
 		role("system:monitoring", urls("get", "/healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/*"), rule("get", "", "nodes/metrics")),
 		role("system:service-account-issuer-discovery",
 			urls("get", "/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/")),
+		role("system:coracle:settings-viewer", urls("get", "/coracle/settings")),
 		role("system:auth-delegator", reviewTokens, reviewAccess),
 		role("system:heapster", rule(read, "", "events namespaces nodes pods"), rule(read, "extensions", "deployments")),
 		role("system:kube-aggregator", rule(read, "", "endpoints services")),

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"golang.org/x/sync/errgroup"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -18,7 +19,8 @@ func Run(ctx context.Context, config Config) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
 	started := context.AfterFunc(ctx, stopServing)
-	server, err := api.Start(serving, apiConfig(config))
+	routes := newRoutes(config)
+	server, err := api.Start(serving, apiConfig(config, routes))
 	started()
 	if err != nil {
 		if ctx.Err() != nil {
@@ -29,12 +31,12 @@ func Run(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(server.Running(), cancel)()
-	err = runControllers(ctx, server, config)
+	err = runControllers(ctx, server, routes, config)
 	stopServing()
 	return errors.Join(err, server.Wait())
 }
 
-func apiConfig(config Config) api.Config {
+func apiConfig(config Config, routes http.Handler) api.Config {
 	return api.Config{
 		EtcdDir:    config.Dir.Etcd(),
 		RunDir:     config.Dir.Run(),
@@ -43,17 +45,19 @@ func apiConfig(config Config) api.Config {
 		Address:    config.Cluster.InsideAPI(),
 		Hosts:      []string{config.Cluster.API.Addr().String()},
 		Services:   config.Cluster.Network.Services,
+		Routes:     routes,
 		Extensions: append(openShiftAPI(config), metricsAPI(config)),
 	}
 }
 
-func runControllers(ctx context.Context, server *api.Server, config Config) error {
+func runControllers(ctx context.Context, server *api.Server, routes *http.ServeMux, config Config) error {
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	defer events.Shutdown()
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: server.Client.CoreV1().Events("")})
 	env := controller.Env{
 		Client: server.Client, Config: server.Loopback, Informers: server.Informers,
 		Events: events, TimeScale: config.Cluster.TimeScale, Usage: server.Usage(),
+		Routes: routes, OnPodDeletion: server.OnPodDeletion,
 	}
 	var all []controller.Controller
 	for _, list := range []func(controller.Env, Config) ([]controller.Controller, error){
