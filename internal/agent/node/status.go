@@ -36,7 +36,7 @@ type Health struct {
 // criticalPriority is that of system-cluster-critical.
 const criticalPriority = 2_000_000_000
 
-// Critical says whether a pod is let in under pressure, and stopped last.
+// Critical says whether a pod is let in under pressure, never evicted, and stopped last.
 func Critical(pod *v1.Pod) bool { return scheduling.PodPriority(pod) >= criticalPriority }
 
 // Refuses lists the node's pressure conditions, if they keep a new pod out.

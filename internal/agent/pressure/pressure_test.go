@@ -105,7 +105,7 @@ func TestEvictionOrder(t *testing.T) {
 		"pids":   {"lowly-within", "within", "far-over", "best-effort", "important-over"},
 	} {
 		uses := []Use{
-			use("within", 0, 500, 400), use("critical", criticalPriority, 0, 900), use("best-effort", 0, 0, 20),
+			use("within", 0, 500, 400), use("critical", 2_000_000_000, 0, 900), use("best-effort", 0, 0, 20),
 			use("lowly-within", -5, 100, 100), use("important-over", 1000, 10, 800), use("far-over", 0, 100, 200),
 		}
 		var got []string

@@ -12,15 +12,12 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"github.com/coracle/coracle/internal/agent/node"
 	"github.com/coracle/coracle/internal/agent/settings"
 )
 
-const (
-	// criticalPriority is that of system-cluster-critical. Such pods are never evicted.
-	criticalPriority = 2_000_000_000
-	// immediately is the grace period that upstream gives when there is none to give.
-	immediately = time.Second
-)
+// immediately is the grace period that upstream gives when there is none to give.
+const immediately = time.Second
 
 // Use is how much of one resource a pod and its containers use.
 type Use struct {
@@ -36,12 +33,10 @@ type Eviction struct {
 	Grace   time.Duration
 }
 
-func critical(pod *v1.Pod) bool { return scheduling.PodPriority(pod) >= criticalPriority }
-
 // Victim picks the pod to evict for a shortage, if any may be: first those that use more than
 // they requested, among those the lowest priority, and among those the one furthest over.
 func Victim(shortage Shortage, uses []Use, s *settings.Settings) *Eviction {
-	uses = slices.DeleteFunc(slices.Clone(uses), func(u Use) bool { return critical(u.Pod) })
+	uses = slices.DeleteFunc(slices.Clone(uses), func(u Use) bool { return node.Critical(u.Pod) })
 	if len(uses) == 0 {
 		return nil
 	}
@@ -98,7 +93,7 @@ func (s Shortage) message(victim Use) string {
 
 // storageLimited says whether a pod can be evicted for passing a limit on its ephemeral storage.
 func storageLimited(pod *v1.Pod) bool {
-	return !critical(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers),
+	return !node.Critical(pod) && slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers),
 		func(c v1.Container) bool { return !c.Resources.Limits.StorageEphemeral().IsZero() })
 }
 
