@@ -58,6 +58,9 @@ func Main(args []string, streams Streams) int {
 		return 130
 	}
 	fmt.Fprintln(streams.Err, "Error:", err)
+	if errors.As(err, new(tellsNothing)) {
+		return int(cannotTell)
+	}
 	return 1
 }
 
@@ -89,7 +92,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	completeFlag(root, "name", a.clusterNames)
 	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
 	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
-	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a))
+	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a), newRehearse(a), newCapacity(a))
 	root.AddCommand(newVersion(a), newPart())
 	return root
 }

@@ -130,19 +130,6 @@ func when(t, now time.Time) string {
 // span is a length of time as kubectl words it.
 func span(d time.Duration) string { return duration.HumanDuration(max(d, 0).Round(time.Second)) }
 
-// count is "1 pod" or "2 pods".
-func count[N ~int | ~int32 | ~int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count[N ~int | ~int32 | ~int64](n N, noun string) string { return plaintext.Count(n, noun) }
 
-// some lists the first few names, and counts the rest.
-func some(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func some(names []string) string { return plaintext.Some(names) }

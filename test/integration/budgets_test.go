@@ -20,7 +20,7 @@ func (s stage) awaitBudget(name, want string) {
 		"{.status.currentHealthy}/{.status.desiredHealthy}/{.status.expectedPods} allows {.status.disruptionsAllowed} {.status.conditions[0].reason} {.status.conditions[0].message}", "^"+want)
 }
 
-func TestConcurrentEvictionsStayWithinTheBudget(t *testing.T) {
+func TestABudgetFollowsItsPodsThroughConcurrentEvictions(t *testing.T) {
 	s := newStage(t, noTimers)
 	s.node("a")
 	s.put("deployments/web", "spec: {replicas: 10, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {containers: [{name: c, image: i}]}}}")

@@ -21,7 +21,7 @@ import (
 
 // New returns the controllers of node health and of taint eviction, and the clock that they share.
 func New(env controller.Env) []controller.Controller {
-	clock := newAwakeClock(monitorPeriod(env.TimeScale))
+	clock := newAwakeClock(MonitorPeriod(env.TimeScale))
 	return []controller.Controller{clock, newMonitor(env, clock), newEvictor(env, clock)}
 }
 

@@ -11,9 +11,11 @@ import (
 	"github.com/coracle/coracle/internal/timescale"
 )
 
-// Upstream's other timers, as shares of its grace period of 50 seconds, so that they scale with it.
-func monitorPeriod(scale timescale.Scale) time.Duration { return scale.NodeGrace() / 10 }
-func startupGrace(scale timescale.Scale) time.Duration  { return scale.NodeGrace() * 6 / 5 }
+// MonitorPeriod is how long a node is not Ready before it may get a NoExecute taint.
+// Like startupGrace it is upstream's share of the grace period, so that they scale together.
+func MonitorPeriod(scale timescale.Scale) time.Duration { return scale.NodeGrace() / 10 }
+
+func startupGrace(scale timescale.Scale) time.Duration { return scale.NodeGrace() * 6 / 5 }
 
 // history is what is remembered of a node. Its times are the controller's own:
 // a node's clock may be wrong, and after a restart every node starts afresh.
@@ -154,7 +156,7 @@ func (t *tracker) admit(r *history, p *plan, now time.Time) bool {
 	}
 	// Upstream acts at its next look, by when a node that was only starting is
 	// Ready, and nodes that failed together are more likely to be seen together.
-	due, zone := r.since.Add(monitorPeriod(t.scale)), topology.GetZoneKey(r.node)
+	due, zone := r.since.Add(MonitorPeriod(t.scale)), topology.GetZoneKey(r.node)
 	if turn := t.admitted[zone].Add(t.scale.Of(interval)); turn.After(due) {
 		due = turn
 	}
