@@ -23,8 +23,7 @@ import (
 
 // settleWrites holds back the answer to a write until the cache that
 // authorization or admission reads has it. A role, a LimitRange or a namespace
-// is then in force for the very next request, and those readers need neither
-// upstream's sleeps nor second lookups.
+// is then in force for the very next request, without upstream's sleeps.
 func settleWrites(ctx context.Context, stores kind.Stores, factory informers.SharedInformerFactory) error {
 	for version, resources := range map[schema.GroupVersion][]string{
 		corev1.SchemeGroupVersion:       {"namespaces", "serviceaccounts", "limitranges", "resourcequotas"},

@@ -49,7 +49,7 @@ func New(ctx context.Context, c Config) (admission.Interface, error) {
 	chain := admission.NewChainHandler(
 		lifecycle,
 		limitRanger(c.Informers),
-		serviceAccount(c.Informers),
+		serviceAccount(c.Client, c.Informers),
 		nodeRestriction(c.Client),
 		taintNewNodes(),
 		podSecurity(c),

@@ -10,10 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/storage/names"
 	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -28,11 +30,12 @@ const (
 
 type accounts struct {
 	lister corelisters.ServiceAccountLister
+	client kubernetes.Interface
 }
 
 // serviceAccount gives a pod its account's token and pull secrets.
-func serviceAccount(factory informers.SharedInformerFactory) plugin {
-	a := accounts{factory.Core().V1().ServiceAccounts().Lister()}
+func serviceAccount(client kubernetes.Interface, factory informers.SharedInformerFactory) plugin {
+	a := accounts{factory.Core().V1().ServiceAccounts().Lister(), client}
 	return plugin{mutate: []handler{on("", a.equip, admission.Create)}, validate: []handler{on("", a.check, admission.Create)}}
 }
 
@@ -80,10 +83,15 @@ func (a accounts) check(ctx context.Context, r request, pod *corev1.Pod) error {
 
 // find waits a little for the default account, which a controller adds to each new namespace.
 func (a accounts) find(ctx context.Context, namespace, name string) (account *corev1.ServiceAccount, err error) {
-	_ = wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, 2*time.Second, true, func(context.Context) (bool, error) {
-		account, err = a.lister.ServiceAccounts(namespace).Get(name)
+	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 2*time.Second, true, func(context.Context) (bool, error) {
+		if account, err = a.lister.ServiceAccounts(namespace).Get(name); err != nil {
+			account, err = a.client.CoreV1().ServiceAccounts(namespace).Get(ctx, name, metav1.GetOptions{})
+		}
 		return name != defaultAccount || !apierrors.IsNotFound(err), nil
 	})
+	if apierrors.IsNotFound(err) {
+		err = apierrors.NewNotFound(corev1.Resource("serviceaccount"), name) // upstream's singular
+	}
 	if err != nil {
 		return nil, fmt.Errorf("error looking up service account %s/%s: %w", namespace, name, err)
 	}
