@@ -56,7 +56,7 @@ func TestServiceNumbersAreKeptAndFreed(t *testing.T) {
 
 	for spec, message := range map[string]string{
 		"clusterIP: 10.96.0.50, ports: [{port: 80}]":            "failed to allocate IP 10.96.0.50: provided IP is already allocated",
-		"clusterIP: 10.97.0.1, ports: [{port: 80}]":             "the provided network does not match the current range",
+		"clusterIP: 10.97.0.1, ports: [{port: 80}]":             "The range of valid IPs is 10.96.0.0/16",
 		"type: NodePort, ports: [{port: 80, nodePort: 30050}]":  "spec.ports[0].nodePort: Invalid value: 30050: provided port is already allocated",
 		"type: NodePort, ports: [{port: 80, nodePort: 80}]":     "The range of valid ports is 30000-32767",
 		"ipFamilyPolicy: RequireDualStack, ports: [{port: 80}]": "this cluster is not configured for dual-stack services",

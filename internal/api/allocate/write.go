@@ -56,7 +56,7 @@ func (w *write) clusterIP() error {
 	if err := w.ips.take(number(ip), nameOf(w.service)); err != nil {
 		cause := "provided IP is already allocated"
 		if errors.Is(err, errOutOfRange) {
-			cause = "the provided network does not match the current range"
+			cause = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", ip, w.network)
 		}
 		return invalid(w.service, field.Invalid(field.NewPath("spec", "clusterIPs"), spec.ClusterIPs, fmt.Sprintf("failed to allocate IP %s: %s", ip, cause)))
 	}

@@ -1,6 +1,8 @@
 package compatibility
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -19,9 +21,17 @@ func api() area {
 				func(account *corev1.ServiceAccount) bool {
 					return account.Annotations["kubernetes.io/enforce-mountable-secrets"] == "true"
 				}),
+			inertField("spec.hard[CLASS.deviceclass.resource.k8s.io/devices]", "devices are not counted", func(quota *corev1.ResourceQuota) bool {
+				for name := range quota.Spec.Hard {
+					if strings.HasSuffix(string(name), corev1.ResourceClaimsPerClass) {
+						return true
+					}
+				}
+				return false
+			}),
 		},
 		differences: []difference{
-			{"Controllers and the scheduler act as `system:apiserver`, and the `system:controller:*` roles and their accounts do not exist.",
+			{"Controllers and the scheduler act as `system:apiserver`, and the roles `system:controller:*`, `system:kube-controller-manager`, `system:node` and those for approving nodes do not exist.",
 				"They run inside the API server's process. Webhooks and policies that match on the user see that name."},
 			{"A new role, binding, LimitRange, class or webhook is in force for the next request.",
 				"The write is answered once the admission caches have it. Upstream has a short delay."},
