@@ -57,8 +57,6 @@ type Config struct {
 	Services listers.ServiceLister
 	// Settings are asked for whenever a pod needs them.
 	Settings func() podspec.Settings
-	// OnNode is called when the Node has changed. It must not block.
-	OnNode func()
 }
 
 // Agent is one node's agent. Connect it to its pods with Feed.
@@ -237,12 +235,7 @@ func (a *Agent) Probes(namespace, name string) []probe.Record { return a.view(na
 // Node is the latest copy of the Node, or nil before it is registered.
 func (a *Agent) Node() *v1.Node { return a.reporter.Node() }
 
-func (a *Agent) setNode(node *v1.Node) {
-	a.reporter.Observe(node)
-	if a.OnNode != nil {
-		a.OnNode()
-	}
-}
+func (a *Agent) setNode(node *v1.Node) { a.reporter.Observe(node) }
 
 // RefreshNode posts the node's status, if Config.Health has a new answer.
 func (a *Agent) RefreshNode() {

@@ -120,6 +120,22 @@ func TestContainersSeeEachOthersProcessesOnlyWhenAsked(t *testing.T) {
 	ns.AwaitOutput(`^1 toolbox sleep 7h\n\d+ toolbox ps$`, "logs", "apart", "-c", "look")
 }
 
+func TestMountsPropagateOnlyWhereAsked(t *testing.T) {
+	t.Parallel()
+	c := rig.Shared(t)
+	ns, node := c.Namespace(t), c.Node("worker2")
+	spec := fmt.Sprintf("nodeName: %s, volumes: [{name: v, hostPath: {path: /mnt/%s, type: DirectoryOrCreate}}]", node, ns.Name)
+	for name, mode := range map[string]string{"sees": "HostToContainer", "blind": "None", "mounts": "Bidirectional"} {
+		runToolbox(ns, name, spec, fmt.Sprintf("securityContext: {privileged: %v}, volumeMounts: [{name: v, mountPath: /v, mountPropagation: %s}]", name == "mounts", mode))
+	}
+	wantExec(t, ns, "mounts", "mount /v/new ; write /v/new/file x", "^$")
+	wantExec(t, ns, "sees", "ls /v/new", "^file$")
+	wantExec(t, ns, "blind", "ls /v/new", "^$")
+	if files, err := os.ReadDir(filepath.Join(c.Dir().Node(node).Root(), "mnt", ns.Name, "new")); err != nil || len(files) > 0 {
+		t.Errorf("the machine sees %v there, error %v", files, err)
+	}
+}
+
 // sizes is a terminal's sizes, one after another.
 type sizes chan remotecommand.TerminalSize
 

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -55,6 +56,10 @@ func init() {
 			}
 			_, err := unix.Open(args[0], unix.O_WRONLY, 0)
 			return err
+		},
+		// mount DIR
+		"mount": func(args []string) error {
+			return errors.Join(os.Mkdir(args[0], 0o755), unix.Mount("tmpfs", args[0], "tmpfs", 0, ""))
 		},
 		"terminal-size": func([]string) error {
 			size, err := unix.IoctlGetWinsize(0, unix.TIOCGWINSZ)

@@ -102,7 +102,7 @@ func (f *fleet) connect() (fed []<-chan struct{}, err error) {
 	for informer, handler := range map[cache.SharedInformer]cache.ResourceEventHandler{
 		f.pods: controller.Changes(f.podChanged), f.nodes: controller.Changes(f.nodeChanged),
 	} {
-		if err := informer.SetTransform(dropManagedFields); err != nil {
+		if err := informer.SetTransform(controller.DropManagedFields); err != nil {
 			return nil, err
 		}
 		if _, err := informer.AddEventHandler(handler); err != nil {
@@ -115,14 +115,6 @@ func (f *fleet) connect() (fed []<-chan struct{}, err error) {
 		}
 		return nil
 	})
-}
-
-// dropManagedFields saves memory. The API keeps them through a write that has none.
-func dropManagedFields(object any) (any, error) {
-	if meta, ok := object.(metav1.Object); ok {
-		meta.SetManagedFields(nil)
-	}
-	return object, nil
 }
 
 func (f *fleet) podChanged(old, pod *v1.Pod) {

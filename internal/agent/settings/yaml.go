@@ -1,10 +1,8 @@
 package settings
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -27,23 +25,18 @@ func readMapping(data []byte) (top []entry, err error) {
 	if data, err = textfile.Decode(data); err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return top, nil
-		} else if err != nil {
-			return nil, err
-		}
-		found, err := entries(document.Content[0])
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("line %d: %w", document.Content[0].Line, err)
-		case len(top) > 0 && len(found) > 0:
-			return nil, fmt.Errorf("line %d: a second YAML document begins; put all settings in one", found[0].line)
-		}
-		top = append(top, found...)
+	documents, err := textfile.Documents(data)
+	switch {
+	case len(documents) == 0:
+		return nil, err
+	case len(documents) > 1:
+		return nil, fmt.Errorf("line %d: a second YAML document begins; put all settings in one", documents[1].Content[0].Line)
 	}
+	root := documents[0].Content[0]
+	if top, err = entries(root); err != nil {
+		return nil, fmt.Errorf("line %d: %w", root.Line, err)
+	}
+	return top, nil
 }
 
 func resolved(node *yaml.Node) *yaml.Node {

@@ -15,6 +15,7 @@ func nodes() area {
 			{"A pod has no pause container, and no `/pause` process unless it shares its process namespace.", "Mounts hold its namespaces."},
 			{"`RuntimeDefault` is Docker's seccomp profile, not containerd's. A profile that uses `SCMP_ACT_NOTIFY` is refused, and its `flags` have no effect.",
 				"Docker's is published as a library, and the two differ in a few calls. Coracle compiles profiles without libseccomp."},
+			{"A container needs a memory limit of about 8Mi to start, a little more than upstream.", "Its first process is Coracle's own program, which is larger than runc."},
 			{"An unknown capability in a security context keeps the container from starting.", "containerd passes over it, which leaves a misspelled `drop` without effect."},
 			{"A directory that an image declares as a `VOLUME` lies in the container's writable layer, and stays writable on a read-only root.",
 				"containerd's separate directory also ends with the container."},

@@ -25,6 +25,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/network/podlink"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime/container"
@@ -146,12 +147,7 @@ func (n *localNode) informers() (pods, nodes, services cache.SharedIndexInformer
 	services = coreinformers.NewServiceInformer(n.client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	for _, informer := range []cache.SharedInformer{pods, nodes, services} {
 		// This only fails on an informer that is running.
-		_ = informer.SetTransform(func(object any) (any, error) {
-			if meta, ok := object.(metav1.Object); ok {
-				meta.SetManagedFields(nil)
-			}
-			return object, nil
-		})
+		_ = informer.SetTransform(controller.DropManagedFields)
 	}
 	return pods, nodes, services
 }

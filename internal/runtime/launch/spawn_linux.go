@@ -41,6 +41,10 @@ func spawn(c *libcontainer.Container, cmd Command, main bool) (_ *Child, err err
 			s.Close()
 		}
 	}()
+	// libcontainer passes this on to its init, which would otherwise set up for every core. Our own runtime has read it already.
+	if err := os.Setenv("GOMAXPROCS", "1"); err != nil {
+		return nil, err
+	}
 	if err := s.passFilter(cmd.Filter); err != nil {
 		return nil, err
 	}
