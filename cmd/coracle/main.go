@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/coracle/coracle/internal/cli"
+	_ "github.com/coracle/coracle/internal/startup"
 )
 
 func main() {

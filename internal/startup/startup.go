@@ -1,0 +1,23 @@
+// Package startup makes every process of the program start with less work.
+// Import it for that effect. It imports so little that it is initialized first.
+package startup
+
+import (
+	"runtime"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	// startingGCPercent puts the first collection off from 4 MiB of heap to 128.
+	// Nearly all that a starting process allocates stays in use, so collecting it is wasted.
+	startingGCPercent = 3200
+	// settleAfter is when a process that is still running has long since started.
+	settleAfter = 3 * time.Second
+)
+
+func init() {
+	usual := debug.SetGCPercent(startingGCPercent)
+	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual) // runs after the first collection
+	time.AfterFunc(settleAfter, debug.FreeOSMemory)
+}
