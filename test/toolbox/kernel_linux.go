@@ -27,8 +27,8 @@ func init() {
 			_, _ = rand.Read(data) // it never fails
 			return os.WriteFile(args[0], data, 0o644)
 		}),
-		// count LINES
-		"count": withNumber(func(lines int, _ []string) error {
+		// lines COUNT
+		"lines": withNumber(func(lines int, _ []string) error {
 			for i := range lines {
 				fmt.Println("line", i+1)
 			}
