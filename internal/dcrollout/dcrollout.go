@@ -71,6 +71,9 @@ func New(config *osappsv1.DeploymentConfig) (*corev1.ReplicationController, erro
 	template := config.Spec.Template.DeepCopy()
 	template.Labels, template.Annotations = labels.Merge(template.Labels, unique), labels.Merge(template.Annotations, origin)
 	template.Annotations[osappsv1.DeploymentAnnotation] = name
+	if details := config.Status.Details; details != nil {
+		origin[osappsv1.DeploymentStatusReasonAnnotation] = details.Message
+	}
 	return &corev1.ReplicationController{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: config.Namespace, Name: name,
