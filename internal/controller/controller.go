@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -34,6 +35,8 @@ type Env struct {
 	TimeScale timescale.Scale
 	// Usage spares the garbage collector a watch for each empty kind. Without it, every kind is watched.
 	Usage Usage
+	// Journal is told why a pod is about to be deleted. It may be nil.
+	Journal *journal.Journal
 	// Routes serves paths under /coracle/ on the API server, authorized as non-resource URLs.
 	Routes *http.ServeMux
 	// OnPodDeletion registers a function, which must not block, to hear who asks to delete a pod that is

@@ -27,6 +27,15 @@ func subjects() []subject {
 		namespaced(explainService, "svc"),
 		namespaced(explainBudget, "pdb"),
 		namespaced(explainClaim, "pvc"),
+		namespaced(explainDeployment, "deploy"),
+		namespaced(explainReplicaSet, "rs"),
+		namespaced(explainReplicationController, "rc"),
+		namespaced(explainDaemonSet, "ds"),
+		namespaced(explainStatefulSet, "sts"),
+		namespaced(explainJob),
+		namespaced(explainCronJob, "cj"),
+		deploymentConfigs(),
+		clusterWide(explainNamespace, "ns"),
 	}
 }
 
@@ -43,7 +52,7 @@ func Why(v *view.View, kind, namespace, name string) (e *Explanation, err error)
 	bare, group, _ := strings.Cut(strings.ToLower(kind), ".")
 	all := subjects()
 	i := slices.IndexFunc(all, func(s subject) bool { return slices.Contains(s.names, bare) })
-	if i >= 0 && slices.Contains([]string{"", "apps", "batch", "policy", "autoscaling"}, group) {
+	if i >= 0 && slices.Contains([]string{"", "apps", "apps.openshift.io", "batch", "policy", "autoscaling"}, group) {
 		e, err = all[i].explain(v, namespace, name)
 	} else {
 		e, err = explainOther(v, kind, namespace, name)
@@ -91,6 +100,11 @@ func clusterWide[T view.Object](explain explainer[T], shortNames ...string) subj
 // explainMissing looks for what the user meant: the name in another namespace, or the nearest in this one.
 func explainMissing[T view.Object](v *view.View, namespace, name string) (*Explanation, error) {
 	kind := strings.ToLower(view.KindOf[T]())
+	if kind == "pod" {
+		if gone := explainGone(v, namespace, name); gone != nil {
+			return gone, nil
+		}
+	}
 	neighbours, _ := view.List[T](v, namespace)
 	hint := suggest.Hint(name, view.Names(neighbours))
 	if namespace == "" {

@@ -126,9 +126,10 @@ func validateTemplate(at check.At, spec *osappsv1.DeploymentConfigSpec) {
 		at.Child("template").Required("")
 		return
 	}
-	if !labels.SelectorFromValidatedSet(spec.Selector).Matches(labels.Set(spec.Template.Labels)) {
-		at.Child("template", "metadata", "labels").Invalid(spec.Template.Labels, "`selector` does not match template `labels`")
-	}
+	at.Child("selector").Labels(spec.Selector)
+	podspec.ValidateSelected(at.Child("template"), spec.Template, labels.SelectorFromValidatedSet(spec.Selector))
+	podspec.ValidateTemplate(at.Child("template"), spec.Template)
+	podspec.ValidateLasting(at.Child("template"), spec.Template, "DeploymentConfig")
 }
 
 func validateStrategy(at check.At, spec *osappsv1.DeploymentConfigSpec) {

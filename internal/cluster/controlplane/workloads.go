@@ -19,7 +19,10 @@ import (
 )
 
 // workloadsControllers run workloads and clean up after them.
-func workloadsControllers(env controller.Env, config Config) ([]controller.Controller, error) {
+func workloadsControllers(env controller.Env, config Config) (_ []controller.Controller, err error) {
+	if env.Journal, err = newJournal(env); err != nil {
+		return nil, err
+	}
 	everything, err := inventory.New(env)
 	if err != nil {
 		return nil, err

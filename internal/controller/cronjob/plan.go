@@ -55,6 +55,8 @@ type Plan struct {
 	Due    time.Time
 	Status batchv1.CronJobStatus
 	Notes  []Note
+	// Missed is a start that is given up, because its deadline has passed.
+	Missed time.Time
 	// WakeAt is the next start.
 	WakeAt time.Time
 }
@@ -136,6 +138,7 @@ func (p *Plan) findDue(cron *batchv1.CronJob, now time.Time) bool {
 	}
 	deadline := cron.Spec.StartingDeadlineSeconds
 	if start.IsZero() || (deadline != nil && now.After(owned.After(start, *deadline))) {
+		p.Missed = start
 		return false
 	}
 	if many && deadline == nil {

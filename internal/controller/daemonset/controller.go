@@ -17,6 +17,7 @@ import (
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/history"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -106,6 +107,12 @@ func (c *daemons) apply(ctx context.Context, s State, plan Plan) error {
 		pod := removal.Pod
 		remove = append(remove, pod)
 		switch removal.Why {
+		case Outdated:
+			c.Journal.Decided(pod, journal.RolledOver, "")
+		case Misplaced:
+			c.Journal.Decided(pod, journal.Dismissed, "Its node no longer fitted the set's nodeSelector, affinity or tolerations.")
+		case Duplicate:
+			c.Journal.Decided(pod, journal.Dismissed, "Its node had another of the set's pods.")
 		case Failed:
 			c.backOff(s, nodeOf(pod))
 			c.Events.Eventf(s.Set, corev1.EventTypeWarning, "FailedDaemonPod", "Found failed daemon pod %s on node %s, will try to kill it", controller.KeyOf(pod), nodeOf(pod))

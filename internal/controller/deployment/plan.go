@@ -103,7 +103,7 @@ func newRollout(s State) *rollout {
 	d.Annotations, d.Status = maps.Clone(d.Annotations), *d.Status.DeepCopy()
 	r := &rollout{State: s, replicas: *d.Spec.Replicas}
 	r.Deployment = &d
-	r.maxSurge, r.maxUnavailable = fenceposts(&d)
+	r.maxSurge, r.maxUnavailable = Fenceposts(&d)
 	for _, original := range slices.SortedFunc(slices.Values(s.Sets), owned.OlderFirst) {
 		set := *original
 		set.Annotations = maps.Clone(set.Annotations)

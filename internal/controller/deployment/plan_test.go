@@ -130,7 +130,7 @@ func TestLimitsHoldInAnyOrder(t *testing.T) {
 		limits := []string{"0", "1", "3", "10%", "50%", "100%"}
 		w := newWorld(1+random.Int32N(12), limits[random.IntN(6)], limits[random.IntN(6)])
 		replicas := *w.Deployment.Spec.Replicas
-		surge, unavailable := fenceposts(w.Deployment)
+		surge, unavailable := Fenceposts(w.Deployment)
 		for range 300 {
 			switch set, n := w.Sets[random.IntN(len(w.Sets))], random.IntN(40); {
 			case n == 0:

@@ -15,8 +15,8 @@ import (
 	"github.com/coracle/coracle/internal/podstatus"
 )
 
-// fenceposts returns how far above and below spec.replicas a rollout may go.
-func fenceposts(d *appsv1.Deployment) (maxSurge, maxUnavailable int32) {
+// Fenceposts returns how far above and below spec.replicas a rollout may go.
+func Fenceposts(d *appsv1.Deployment) (maxSurge, maxUnavailable int32) {
 	limits := d.Spec.Strategy.RollingUpdate
 	if d.Spec.Strategy.Type != appsv1.RollingUpdateDeploymentStrategyType || limits == nil {
 		return 0, 0

@@ -116,8 +116,13 @@ func (p *planner) triggered() bool {
 	if p.latest == nil {
 		return p.Status.LatestVersion == 0
 	}
-	was, err := dcrollout.Config(p.latest)
-	return err != nil || !equality.Semantic.DeepEqual(was.Spec.Template, spec.Template)
+	return Outdated(p.Config, p.latest)
+}
+
+// Outdated reports whether a DeploymentConfig's template has changed since a rollout began.
+func Outdated(dc *osappsv1.DeploymentConfig, rc *replicationController) bool {
+	was, err := dcrollout.Config(rc)
+	return err != nil || !equality.Semantic.DeepEqual(was.Spec.Template, dc.Spec.Template)
 }
 
 // begin adds the latest version's ReplicationController, and ends any rollout that it overtakes.

@@ -23,6 +23,7 @@ import (
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/inventory"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 )
 
 const (
@@ -39,12 +40,13 @@ type collector struct {
 	*controller.Loop
 	inventory *inventory.Inventory
 	events    record.EventRecorder
+	journal   *journal.Journal
 	gone      *lru.Cache
 }
 
 // New makes the garbage collector.
 func New(env controller.Env, inv *inventory.Inventory) controller.Controller {
-	c := &collector{inventory: inv, events: env.Recorder("garbage-collector-controller"), gone: lru.New(remembered)}
+	c := &collector{inventory: inv, journal: env.Journal, events: env.Recorder("garbage-collector-controller"), gone: lru.New(remembered)}
 	c.Loop = controller.NewLoop("garbage collector", workers, c.sync)
 	inv.Subscribe(c.changed)
 	return c
@@ -136,6 +138,9 @@ func (c *collector) collect(ctx context.Context, item inventory.Item) (wakeAt ti
 	case SetOwners:
 		return time.Time{}, c.patch(ctx, item, "ownerReferences", plan.Owners)
 	case Delete:
+		if item.Resource.GroupResource() == corev1.Resource("pods") {
+			c.journal.Decided(item, journal.OwnerDeleted, "")
+		}
 		return time.Time{}, controller.IgnoreNotFound(c.inventory.Client(item.Resource, item.GetNamespace()).Delete(ctx, item.GetName(), metav1.DeleteOptions{
 			Preconditions:     &metav1.Preconditions{UID: ptr.To(item.GetUID()), ResourceVersion: ptr.To(item.GetResourceVersion())},
 			PropagationPolicy: &plan.Policy,

@@ -19,6 +19,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -52,7 +53,8 @@ func New(env controller.Env) controller.Controller {
 	return c
 }
 
-func managedElsewhere(job *batchv1.Job) bool {
+// ManagedElsewhere reports whether a Job names another controller to run it.
+func ManagedElsewhere(job *batchv1.Job) bool {
 	return ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName) != batchv1.JobControllerName
 }
 
@@ -62,7 +64,7 @@ func (c *runner) sync(ctx context.Context, job *batchv1.Job) (wakeAt time.Time, 
 		c.streaks.Delete(key)
 		return c.expire(ctx, job)
 	}
-	if managedElsewhere(job) {
+	if ManagedElsewhere(job) {
 		return time.Time{}, nil
 	}
 	state := State{Job: job, TimeScale: c.scale, Now: time.Now()}
@@ -96,7 +98,20 @@ func (c *runner) apply(ctx context.Context, job *batchv1.Job, plan Plan) error {
 	if err != nil {
 		return fmt.Errorf("change the finalizers of the pods of Job %s: %w", job.Name, err)
 	}
+	for _, pod := range plan.Delete {
+		c.Journal.Decided(pod, journal.Dismissed, dismissal(plan))
+	}
 	return errors.Join(c.pods.DeleteAll(ctx, job, plan.Delete), c.pods.CreateAll(ctx, job, plan.Create))
+}
+
+func dismissal(plan Plan) string {
+	if plan.Hold == Suspended {
+		return "The Job was suspended."
+	}
+	if plan.Hold == Ending {
+		return "The Job was ending: " + plan.Status.Conditions[len(plan.Status.Conditions)-1].Message + "."
+	}
+	return "The Job had more pods than it could use."
 }
 
 // announce gives each change of the Job's conditions its event.

@@ -78,7 +78,7 @@ func (r *releaser) wanted(ctx context.Context, pod *corev1.Pod) (bool, error) {
 		return true, nil
 	}
 	counts := func(job *batchv1.Job) bool {
-		return job.UID == ref.UID && (Finished(job) == nil || managedElsewhere(job))
+		return job.UID == ref.UID && (Finished(job) == nil || ManagedElsewhere(job))
 	}
 	if job, found := owned.Cached[*batchv1.Job](r.jobs, controller.Key{Namespace: pod.Namespace, Name: ref.Name}); found && counts(job) {
 		return true, nil

@@ -42,10 +42,11 @@ func (p *planner) extendStreak(ended []*corev1.Pod) {
 }
 
 func (p *planner) backedOff(s Streak) bool {
-	if p.reached(s.Last.Add(p.TimeScale.Of(owned.Doubling(firstRetry, lastRetry, s.Failures)))) {
+	retryAt := s.Last.Add(p.TimeScale.Of(owned.Doubling(firstRetry, lastRetry, s.Failures)))
+	if p.reached(retryAt) {
 		return true
 	}
-	p.Hold = BackingOff
+	p.Hold, p.RetryAt = BackingOff, owned.Sooner(p.RetryAt, retryAt)
 	return false
 }
 

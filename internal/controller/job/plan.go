@@ -44,7 +44,9 @@ type Plan struct {
 	Delete, Create []*corev1.Pod
 	Hold           Hold
 	Streak         Streak
-	WakeAt         time.Time
+	// RetryAt is when the back-off ends. WakeAt is that or the deadline.
+	RetryAt time.Time
+	WakeAt  time.Time
 }
 
 type planner struct {

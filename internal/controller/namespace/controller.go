@@ -19,6 +19,7 @@ import (
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/inventory"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 )
 
 const (
@@ -32,12 +33,13 @@ type deleter struct {
 	client     corev1client.NamespaceInterface
 	namespaces corelisters.NamespaceLister
 	inventory  *inventory.Inventory
+	journal    *journal.Journal
 }
 
 // New makes the namespace controller.
 func New(env controller.Env, inv *inventory.Inventory) controller.Controller {
 	namespaces := env.Informers.Core().V1().Namespaces()
-	d := &deleter{client: env.Client.CoreV1().Namespaces(), namespaces: namespaces.Lister(), inventory: inv}
+	d := &deleter{client: env.Client.CoreV1().Namespaces(), namespaces: namespaces.Lister(), inventory: inv, journal: env.Journal}
 	d.Loop = controller.NewLoop("namespace", workers, d.sync)
 	controller.Watch(d.Loop, namespaces.Informer(), func(old, cur *corev1.Namespace) {
 		if cur != nil && cur.DeletionTimestamp != nil && (old == nil || old.DeletionTimestamp == nil || old.UID != cur.UID) {
@@ -147,6 +149,9 @@ func (d *deleter) deleteAll(ctx context.Context, r inventory.Resource, objects [
 	return owned.Each(objects, func(obj metav1.PartialObjectMetadata) error {
 		if obj.DeletionTimestamp != nil {
 			return nil
+		}
+		if r.GroupResource() == corev1.Resource("pods") {
+			d.journal.Decided(&obj, journal.NamespaceDeleted, "")
 		}
 		return controller.IgnoreNotFound(d.inventory.Client(r, obj.Namespace).Delete(ctx, obj.Name, metav1.DeleteOptions{
 			Preconditions:     metav1.NewUIDPreconditions(string(obj.UID)),

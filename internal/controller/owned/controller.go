@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/journal"
 )
 
 const (
@@ -44,7 +45,8 @@ type Config[T Object] struct {
 // Controller syncs the owners of one kind.
 type Controller[T Object] struct {
 	*controller.Loop
-	Events record.EventRecorder
+	Events  record.EventRecorder
+	Journal *journal.Journal
 
 	config Config[T]
 	unseen unseenWrites
@@ -53,7 +55,7 @@ type Controller[T Object] struct {
 
 // NewController makes a controller that syncs an owner whenever it changes. Own adds its children.
 func NewController[T Object](env controller.Env, config Config[T]) *Controller[T] {
-	c := &Controller[T]{config: config, Events: env.Recorder(config.Component)}
+	c := &Controller[T]{config: config, Events: env.Recorder(config.Component), Journal: env.Journal}
 	c.Loop = controller.NewLoop(config.Component, workers, c.sync)
 	c.index(config.Informer)
 	controller.WatchKeys(c.Loop, config.Informer)

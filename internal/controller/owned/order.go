@@ -29,6 +29,25 @@ const (
 	Tied Criterion = "Tied"
 )
 
+// Sentence says why a pod was picked by this criterion. It is empty for no criterion.
+func (c Criterion) Sentence() string {
+	because := map[Criterion]string{
+		Unscheduled:  "it had no node yet",
+		NotRunning:   "it was not running yet",
+		NotReady:     "it was not Ready",
+		DeletionCost: "its pod-deletion-cost annotation was lower",
+		CrowdedNode:  "its node had more of the workload's pods",
+		ReadyLatest:  "it had been Ready for less time",
+		MoreRestarts: "it had restarted more often",
+		Newest:       "it was newer",
+		Tied:         "they were alike, and its UID came first",
+	}[c]
+	if because == "" {
+		return ""
+	}
+	return "It went before the pods that stayed because " + because + "."
+}
+
 // DeletionOrder is upstream's order for scaling down.
 type DeletionOrder struct {
 	Now time.Time

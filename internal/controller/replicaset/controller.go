@@ -3,6 +3,7 @@ package replicaset
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -10,9 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
+	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 )
 
 // replicator is the shell around Decide for either kind.
@@ -73,8 +76,17 @@ func (r *replicator[T]) apply(ctx context.Context, owner T, plan Plan) error {
 	}
 	for _, surplus := range plan.Delete {
 		pods = append(pods, surplus.Pod)
+		r.Journal.Decided(surplus.Pod, shrinkage(r.view(owner)), surplus.Why.Sentence())
 	}
 	return r.pods.DeleteAll(ctx, owner, pods)
+}
+
+// shrinkage tells a rollout from a scale-down: in the first, the set's Deployment wants more pods than it leaves this set.
+func shrinkage(set *appsv1.ReplicaSet) journal.Reason {
+	if desired, err := strconv.Atoi(set.Annotations[deploymentutil.DesiredReplicasAnnotation]); err == nil && desired > int(*set.Spec.Replicas) {
+		return journal.RolledOver
+	}
+	return journal.ScaledDown
 }
 
 func (r *replicator[T]) related(owner T) []*corev1.Pod {

@@ -18,6 +18,7 @@ import (
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/controller/history"
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/podstatus"
 )
 
@@ -111,6 +112,12 @@ func (c *keeper) apply(ctx context.Context, s State, plan Plan) error {
 			return c.record(s.Set, "Create", pod, err)
 		}),
 		owned.Each(plan.Delete, func(removal Removal) error {
+			switch removal.Why {
+			case Outdated:
+				c.Journal.Decided(removal.Pod, journal.RolledOver, "")
+			case ScaledDown:
+				c.Journal.Decided(removal.Pod, journal.ScaledDown, "Its ordinal was outside the set's range.")
+			}
 			return c.record(s.Set, "Delete", removal.Pod, c.pods.Delete(ctx, s.Set, removal.Pod))
 		}),
 	)
