@@ -130,7 +130,10 @@ func (inv *Inventory) definitionsChanged() {
 	inv.loop.Add(rediscover)
 }
 
-// defines reports whether a resource's objects add other resources to the API.
-func defines(r Resource) bool {
-	return r.Group == "apiextensions.k8s.io" || r.Group == "apiregistration.k8s.io"
+// defines reports whether an object adds resources to the API. The APIServices that the server keeps for its own groups add none.
+func defines(r Resource, obj metav1.Object) bool {
+	if r.Group == "apiregistration.k8s.io" {
+		return obj.GetLabels()["kube-aggregator.kubernetes.io/automanaged"] == ""
+	}
+	return r.Group == "apiextensions.k8s.io"
 }

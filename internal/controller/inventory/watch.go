@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ func (inv *Inventory) add(ctx context.Context, r Resource) error {
 	inv.watches[r.GroupResource()] = w
 	inv.mu.Unlock()
 	_, err := w.informer.AddEventHandler(controller.Changes(func(old, cur metav1.Object) {
-		if defines(r) {
+		if defines(r, cmp.Or(cur, old)) {
 			inv.definitionsChanged()
 		}
 		for _, handler := range inv.handlers {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,6 +90,9 @@ func (c *Children[T, C]) Claim(ctx context.Context, owner T) ([]C, error) {
 		} else if err := c.release(ctx, owner, child); err != nil {
 			return nil, err
 		}
+	}
+	if len(claimed) > largeFamily {
+		c.owners.holds.pause(owner, time.Duration(len(claimed))*restPerChild)
 	}
 	// Orphans are read last, so a child that is orphaned between the two reads is never missed and replaced.
 	orphans := slices.DeleteFunc(ByIndex[C](c.informer, ownerIndex, orphansOf(owner.GetNamespace())), func(orphan C) bool {
@@ -190,7 +194,7 @@ func (c *Children[T, C]) PatchMetadata(ctx context.Context, owner T, child C, fi
 
 // NoteWrite holds the owner's next sync back until the cache shows the outcome of a write.
 func (c *Children[T, C]) NoteWrite(owner T, written C, err error) {
-	c.owners.unseen.noteWrite(owner, c.informer, written, err)
+	c.owners.holds.noteWrite(owner, c.informer, written, err)
 }
 
 // Delete deletes a child and, in the background, its own. One that is already gone is no error.
@@ -200,9 +204,9 @@ func (c *Children[T, C]) Delete(ctx context.Context, owner T, child C) error {
 		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
 	})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		c.owners.unseen.noteFailure(owner, err)
+		c.owners.holds.noteFailure(owner, err)
 		return err
 	}
-	c.owners.unseen.noteDelete(owner, c.informer, child)
+	c.owners.holds.noteDelete(owner, c.informer, child)
 	return nil
 }

@@ -20,12 +20,7 @@ import (
 	"github.com/coracle/coracle/internal/journal"
 )
 
-const (
-	workers = 5
-	// recheck is the fallback while a cache is behind. The awaited event queues
-	// the owner sooner, unless a relist swallowed it.
-	recheck = time.Second
-)
+const workers = 5
 
 // Config describes the controller of one kind of owner.
 type Config[T Object] struct {
@@ -49,7 +44,7 @@ type Controller[T Object] struct {
 	Journal *journal.Journal
 
 	config Config[T]
-	unseen unseenWrites
+	holds  holds
 	err    error
 }
 
@@ -71,8 +66,8 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 }
 
 func (c *Controller[T]) sync(ctx context.Context, key controller.Key) (time.Time, error) {
-	if c.unseen.remain(key) {
-		return time.Now().Add(recheck), nil
+	if again := c.holds.check(key); !again.IsZero() {
+		return again, nil
 	}
 	if owner, found := c.Get(key); found {
 		return c.config.Sync(ctx, owner)
@@ -93,20 +88,13 @@ func (c *Controller[T]) InNamespace(namespace string) []T {
 	return ByIndex[T](c.config.Informer, cache.NamespaceIndex, namespace)
 }
 
-// Update writes an owner's spec and metadata.
-func (c *Controller[T]) Update(ctx context.Context, owner T) (T, error) {
-	written, err := c.config.Client(owner.GetNamespace()).Update(ctx, owner, metav1.UpdateOptions{})
-	c.unseen.noteWrite(owner, c.config.Informer, written, err)
-	return written, err
-}
-
 // Report writes an owner's status, unless updated is the same as was.
 func (c *Controller[T]) Report(ctx context.Context, was, updated T) error {
 	if equality.Semantic.DeepEqual(was, updated) {
 		return nil
 	}
 	written, err := c.config.Client(was.GetNamespace()).UpdateStatus(ctx, updated, metav1.UpdateOptions{})
-	c.unseen.noteWrite(was, c.config.Informer, written, err)
+	c.holds.noteWrite(was, c.config.Informer, written, err)
 	if apierrors.IsNotFound(err) {
 		return c.deleted(was)
 	}

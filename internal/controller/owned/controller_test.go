@@ -126,6 +126,24 @@ func TestSyncWaitsOutAWriteInDoubt(t *testing.T) {
 	})
 }
 
+func TestLargeOwnerRestsBetweenSyncs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStage(t)
+		for i := range 2 * largeFamily {
+			child := pt.Pod(strconv.Itoa(i))
+			child.OwnerReferences = []metav1.OwnerReference{s.owners.Ref(s.owner)}
+			must(t, s.children.informer.GetStore().Add(child))
+			if i == largeFamily/2 || i == 2*largeFamily-1 {
+				_, err := s.children.Claim(t.Context(), s.owner)
+				must(t, err)
+				s.wantSync(t, i < largeFamily, "with "+strconv.Itoa(i+1)+" children")
+			}
+		}
+		time.Sleep(2 * largeFamily * restPerChild)
+		s.wantSync(t, true, "after its rest")
+	})
+}
+
 func TestDeletedOwnerInAStaleCacheAdoptsNothing(t *testing.T) {
 	s := newStage(t)
 	must(t, s.children.informer.GetStore().Add(pt.Pod("orphan")))
