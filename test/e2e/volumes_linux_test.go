@@ -133,3 +133,15 @@ func TestClaimsLeadToTheirDirectories(t *testing.T) {
 		t.Errorf("the node has %q, %v", data, err)
 	}
 }
+
+func TestAVolumeMayBeMountedInsideAConfigMap(t *testing.T) {
+	t.Parallel()
+	ns := rig.Shared(t).Namespace(t)
+	ns.Kubectl("create", "configmap", "conf", "--from-literal=a=one")
+	ns.Kubectl("create", "secret", "generic", "tls", "--from-literal=key=hush")
+	runToolbox(ns, "app", "volumes: [{name: conf, configMap: {name: conf}}, {name: tls, secret: {secretName: tls}}]",
+		"volumeMounts: [{name: conf, mountPath: /conf}, {name: tls, mountPath: /conf/tls}, {name: tls, mountPath: /conf/pinned, subPath: key}]")
+	ns.Kubectl("patch", "configmap", "conf", "-p", `{"data": {"a": "new"}}`)
+	awaitFile(ns, "app", "/conf/a", "^new$")
+	wantExec(t, ns, "app", "cat /conf/tls/key ; cat /conf/pinned", "^hushhush$")
+}

@@ -43,7 +43,7 @@ func (s *Store) ContainerMounts(run podspec.Run, hosts []byte) (mounts []*cri.Mo
 		}
 		mounts = append(mounts, &cri.Mount{ContainerPath: filepath.Join("/", c.TerminationMessagePath), HostPath: s.onDisk(run.Pod.UID, message)})
 	}
-	return mounts, nil
+	return mounts, s.pod(run.Pod.UID).makeNestedPoints(mounts)
 }
 
 func (s *Store) volumeMount(run podspec.Run, index int) (mount *cri.Mount, err error) {

@@ -69,7 +69,7 @@ func (s *setup) project(ctx context.Context, volume *v1.Volume) (location, error
 	if err := s.makeShared(dir); err != nil {
 		return location{}, err
 	}
-	return location{path: dir, readOnly: true}, publish(dir, into.files, s.Pod)
+	return location{path: dir, readOnly: true, published: true}, publish(dir, into.files, s.Pod)
 }
 
 func (s *setup) collect(ctx context.Context, into projection, source *v1.VolumeProjection) error {

@@ -40,7 +40,12 @@ func publish(dir string, files payload, pod *v1.Pod) error {
 		}
 	}
 	return eachEntry(dir, func(path string) error {
-		if name := filepath.Base(path); names[name] || name == dataLink || name == version {
+		name := filepath.Base(path)
+		if names[name] || name == dataLink || name == version {
+			return nil
+		}
+		// What is neither a link nor a version is a mount point. Removing it would undo the mount.
+		if _, err := os.Readlink(path); err != nil && !strings.HasPrefix(name, "..") {
 			return nil
 		}
 		return os.RemoveAll(path)
@@ -80,17 +85,25 @@ func writeVersion(dir string, files payload, pod *v1.Pod) (name string, err erro
 	return filepath.Base(version), os.Rename(link, filepath.Join(dir, dataLink))
 }
 
-// writeFile sets modes itself, since they must not depend on the agent's umask.
-func writeFile(dir, path string, content file) error {
-	for _, parent := range strings.Split(filepath.Dir(path), "/") {
-		if dir = filepath.Join(dir, parent); parent == "." {
+// makeDirectories makes each directory of a path below dir, open to every user.
+func makeDirectories(dir, path string) error {
+	for name := range strings.SplitSeq(path, "/") {
+		if dir = filepath.Join(dir, name); name == "." {
 			continue
 		}
 		if err := makeDirectory(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	path = filepath.Join(dir, filepath.Base(path))
+	return nil
+}
+
+// writeFile sets modes itself, since they must not depend on the agent's umask.
+func writeFile(dir, path string, content file) error {
+	if err := makeDirectories(dir, filepath.Dir(path)); err != nil {
+		return err
+	}
+	path = filepath.Join(dir, path)
 	if err := os.WriteFile(path, content.data, content.mode); err != nil {
 		return err
 	}

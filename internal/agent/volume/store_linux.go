@@ -58,6 +58,8 @@ type mounted struct {
 type location struct {
 	path     string
 	readOnly bool
+	// published is set for a volume that is written from API objects.
+	published bool
 }
 
 // Open makes a store, and the directories that manifests expect every node to have.

@@ -245,3 +245,27 @@ func TestTerminationMessages(t *testing.T) {
 		}
 	}
 }
+
+func TestMountPointsInsideAPublishedVolumeOutliveItsUpdates(t *testing.T) {
+	store, fields := newStore(t), podspec.Fields{Pod: &v1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "u", Name: "one"}}}
+	check(t, yaml.UnmarshalStrict([]byte(`{
+  containers: [{name: c, volumeMounts: [{name: conf, mountPath: /app/}, {name: dir, mountPath: /app/tls/keys}, {name: file, mountPath: /app/extra},
+    {name: dir, mountPath: /app/tls/keys/deeper}, {name: file, mountPath: /app/name}, {name: dir, mountPath: /apple}]}],
+  volumes: [{name: conf, downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}},
+    {name: dir, emptyDir: {}}, {name: file, hostPath: {path: /tmp/f, type: FileOrCreate}}]}`), &fields.Pod.Spec))
+	_, err := store.Mount(t.Context(), fields, nil)
+	check(t, err)
+	_, err = store.ContainerMounts(podspec.Run{Pod: fields.Pod, Container: &fields.Pod.Spec.Containers[0]}, nil)
+	check(t, err)
+	fields.Pod.Name = "two"
+	_, err = store.Mount(t.Context(), fields, nil)
+	check(t, err)
+	conf := store.Paths("u")["conf"]
+	for path, want := range map[string]string{
+		"name": "two", "tls/keys": "is a directory", "extra": "", "tls/keys/deeper": "no such file or directory", "le": "no such file or directory",
+	} {
+		if got := read(filepath.Join(conf, path)); got != want {
+			t.Errorf("%s reads as %q, want %q", path, got, want)
+		}
+	}
+}
