@@ -241,3 +241,8 @@ func TestResize(t *testing.T) {
 		until(10*sec).did("Resize Stop Start", "3s Stop main ResizeNeedsRestart", "6s Start main Exited").has(v1.PodResizeInProgress, "")
 	reports("2", "2Gi")
 }
+
+func TestAFailedStartThatIsNotRetriedShowsAsEnded(t *testing.T) {
+	newSim(t, "restartPolicy: Never, containers: [{name: bad, image: a}, {name: good, image: a}]", scripts{"bad": {fails: PostStartHookError, stopsIn: time.Hour}}).
+		until(time.Minute).shows("Running bad:Error(137)/0 good:Running/0")
+}

@@ -80,7 +80,8 @@ func (s *State) containerStatus(c *Container) v1.ContainerStatus {
 	if c.Previous != nil && (!run.Exited || s.Pod.DeletionTimestamp == nil) {
 		status.LastTerminationState = c.Previous.state()
 	}
-	if run.Exited && c.waiting != nil && !s.Stopping() {
+	// Only a container that will run again waits. One that will not keeps its exit code on show.
+	if run.Exited && c.waiting != nil && !s.Stopping() && (s.restarts(c) || c.Role == Init && !s.ranHere(c)) {
 		status.State, status.LastTerminationState = v1.ContainerState{Waiting: c.waiting}, run.state()
 	}
 	return status
