@@ -74,7 +74,7 @@ func declareVariables(at check.At, variables []admissionv1.Variable, declared pl
 	for i, v := range variables {
 		name, expression := at.Index(i).Child("name"), at.Index(i).Child("expression")
 		if name.NotEmpty(len(strings.TrimSpace(v.Name)), "name is not specified") && !isIdentifier(v.Name) {
-			name.Invalid(v.Name, "name is not a valid CEL identifier")
+			name.Invalid(v.Name, "must be a valid CEL identifier")
 		}
 		if expression.NotEmpty(len(strings.TrimSpace(v.Expression)), "expression is not specified") {
 			variable := &validating.Variable{Name: v.Name, Expression: v.Expression}

@@ -26,7 +26,7 @@ func controllerRevisions() kind.Kind {
 			}
 		},
 		ValidateUpdate: func(at check.At, r, old *appsv1.ControllerRevision) { at.Child("data").Immutable(r.Data, old.Data) },
-		Columns:        []table.Column{table.Name, table.Text("Controller"), table.Integer("Revision"), table.Age},
+		Columns:        []table.Column{table.Name, table.Text("Controller"), table.Text("Revision"), table.Age},
 		Row: func(r *appsv1.ControllerRevision) []any {
 			controller := table.None
 			if owner := metav1.GetControllerOf(r); owner != nil {

@@ -1,8 +1,6 @@
 package apps
 
 import (
-	"strconv"
-
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -35,9 +33,6 @@ func replicaSets() kind.Kind {
 				r.Name, *r.Spec.Replicas, r.Status.Replicas, r.Status.ReadyReplicas, r.CreationTimestamp,
 				podspec.Names(&r.Spec.Template), podspec.Images(&r.Spec.Template), metav1.FormatLabelSelector(r.Spec.Selector),
 			}
-		},
-		Fields: map[string]func(*appsv1.ReplicaSet) string{
-			"status.replicas": func(r *appsv1.ReplicaSet) string { return strconv.Itoa(int(r.Status.Replicas)) },
 		},
 		Status: &kind.Status[*appsv1.ReplicaSet]{
 			Validate: validateReplicaSetStatus,

@@ -36,7 +36,7 @@ func Kinds() []kind.Kind {
 		Fields: map[string]func(*signingRequest) string{"spec.signerName": func(r *signingRequest) string { return r.Spec.SignerName }},
 		Status: &kind.Status[*signingRequest]{
 			Prepare:  prepareStatus,
-			Validate: validateStatus,
+			Validate: validateSignerStatus,
 		},
 		Subresources: []kind.Subresource[*signingRequest]{{
 			Name: "approval",
@@ -69,15 +69,15 @@ func isVerdict(c certificatesv1.CertificateSigningRequestCondition) bool {
 	return c.Type == certificatesv1.CertificateApproved || c.Type == certificatesv1.CertificateDenied
 }
 
-// prepareStatus restores the verdict, which only the approval subresource may write.
+// prepareStatus undoes edits to the verdict, which only the approval subresource may write.
 func prepareStatus(r, old *signingRequest) {
-	var verdicts []certificatesv1.CertificateSigningRequestCondition
-	for _, c := range old.Status.Conditions {
-		if isVerdict(c) {
-			verdicts = append(verdicts, c)
+	for i, c := range r.Status.Conditions {
+		for _, was := range old.Status.Conditions {
+			if isVerdict(c) && was.Type == c.Type {
+				r.Status.Conditions[i] = was
+			}
 		}
 	}
-	r.Status.Conditions = append(verdicts, slices.DeleteFunc(r.Status.Conditions, isVerdict)...)
 	dateConditions(r, old)
 }
 

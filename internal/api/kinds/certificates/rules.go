@@ -70,6 +70,15 @@ func validateSegments(at check.At, name string, format check.Format) {
 	}
 }
 
+func validateSignerStatus(at check.At, r, old *signingRequest) {
+	validateStatus(at, r, old)
+	for _, c := range r.Status.Conditions {
+		if isVerdict(c) && !has(old, c.Type) {
+			at.Child("status", "conditions").Forbidden(fmt.Sprintf("updates may not add a condition of type %q", c.Type))
+		}
+	}
+}
+
 func validateStatus(at check.At, r, old *signingRequest) {
 	conditions, seen := at.Child("status", "conditions"), check.Seen[certificatesv1.RequestConditionType]{}
 	for i, c := range r.Status.Conditions {
@@ -82,7 +91,7 @@ func validateStatus(at check.At, r, old *signingRequest) {
 		}
 		seen.Unique(at.Child("type"), c.Type)
 		if isVerdict(c) && seen[certificatesv1.CertificateApproved] && seen[certificatesv1.CertificateDenied] {
-			at.Child("type").Invalid(c.Type, "Approved and Denied conditions are mutually exclusive")
+			conditions.Invalid(c.Type, "Approved and Denied conditions are mutually exclusive")
 		}
 	}
 	for _, t := range []certificatesv1.RequestConditionType{certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed} {

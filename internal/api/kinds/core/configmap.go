@@ -22,7 +22,7 @@ func configMaps() kind.Kind {
 				at.Child("binaryData").Frozen(c.BinaryData, old.BinaryData, sealedMessage)
 			}
 		},
-		Columns: []table.Column{table.Name, table.Integer("Data"), table.Age},
+		Columns: []table.Column{table.Name, table.Text("Data"), table.Age},
 		Row: func(c *corev1.ConfigMap) []any {
 			return []any{c.Name, len(c.Data) + len(c.BinaryData), c.CreationTimestamp}
 		},

@@ -5,6 +5,8 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/kind"
@@ -25,6 +27,7 @@ func endpoints() kind.Kind {
 			}
 		},
 		Validate:       validateEndpoints,
+		Warnings:       endpointsWarnings,
 		CreateOnUpdate: true,
 		Columns:        []table.Column{table.Name, table.Text("Endpoints"), table.Age},
 		Row:            func(e *corev1.Endpoints) []any { return []any{e.Name, readyEndpoints(e), e.CreationTimestamp} },
@@ -74,4 +77,18 @@ func validateEndpointAddresses(at check.At, addresses []corev1.EndpointAddress) 
 		at.Index(i).Child("hostname").May(address.Hostname, check.Label)
 		at.Index(i).Child("nodeName").IfSet(address.NodeName, check.Subdomain)
 	}
+}
+
+func endpointsWarnings(e *corev1.Endpoints) []string {
+	var warnings []string
+	warn := func(list *field.Path, addresses []corev1.EndpointAddress) {
+		for i, address := range addresses {
+			warnings = append(warnings, validation.GetWarningsForIP(list.Index(i).Child("ip"), address.IP)...)
+		}
+	}
+	for i, subset := range e.Subsets {
+		warn(field.NewPath("subsets").Index(i).Child("addresses"), subset.Addresses)
+		warn(field.NewPath("subsets").Index(i).Child("notReadyAddresses"), subset.NotReadyAddresses)
+	}
+	return warnings
 }

@@ -22,7 +22,7 @@ func events() kind.Kind {
 		Resource:       "events",
 		ShortNames:     []string{"ev"},
 		Name:           check.PathSegmentName,
-		Validate:       validateEvent,
+		Validate:       eventRules("reportingComponent"),
 		CreateOnUpdate: true,
 		Collection:     rest.Unsupported,
 		Lifetime:       time.Hour,
@@ -53,6 +53,7 @@ func events() kind.Kind {
 					kind.Convert(s, &corev1.EventList{}, &eventsv1.EventList{}, fromCoreEvent))
 			},
 			Fields:         eventAliasFields(),
+			Validate:       eventRules("reportingController"),
 			ValidateCreate: validateNewStyleEvent,
 			ValidateUpdate: validateNewStyleEventUpdate,
 		},

@@ -11,8 +11,12 @@ import (
 	"github.com/coracle/coracle/internal/api/kinds/check"
 )
 
-// validateEvent holds the lenient rules that old clients rely on.
-func validateEvent(at check.At, e *corev1.Event) {
+// eventRules are the lenient rules that old clients rely on. The two formats name the reporter differently.
+func eventRules(reporter string) func(check.At, *corev1.Event) {
+	return func(at check.At, e *corev1.Event) { validateEvent(at, e, reporter) }
+}
+
+func validateEvent(at check.At, e *corev1.Event, reporter string) {
 	const mismatch = "does not match event.namespace"
 	about, namespace := at.Child("involvedObject", "namespace"), e.InvolvedObject.Namespace
 	if e.EventTime.IsZero() {
@@ -24,8 +28,8 @@ func validateEvent(at check.At, e *corev1.Event) {
 	if namespace == "" && e.Namespace != metav1.NamespaceDefault && e.Namespace != metav1.NamespaceSystem {
 		about.Invalid(namespace, mismatch)
 	}
-	at.RequireSet(e, "reportingComponent", "reportingInstance", "action", "reason")
-	at.Child("reportingComponent").Is(e.ReportingController, check.Qualified)
+	at.RequireSet(e, "reportingInstance", "action", "reason")
+	at.Child(reporter).Needs(e.ReportingController, check.Qualified)
 	limit := func(name, text string, most int) {
 		if len(text) > most {
 			at.Child(name).Invalidf("", "can have at most %d characters", most)
@@ -38,7 +42,7 @@ func validateEvent(at check.At, e *corev1.Event) {
 }
 
 func validateNewStyleEvent(at check.At, e *corev1.Event) {
-	at.Child("metadata", "name").Is(e.Name, check.Subdomain)
+	at.Child("metadata", "name").May(e.Name, check.Subdomain)
 	validateSeries(at, e.Series)
 	at.RequireSet(e, "eventTime")
 	if e.Type != corev1.EventTypeNormal && e.Type != corev1.EventTypeWarning {

@@ -1,11 +1,13 @@
 package core
 
 import (
+	"context"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/kind"
@@ -18,6 +20,7 @@ func limitRanges() kind.Kind {
 		Resource:       "limitranges",
 		ShortNames:     []string{"limits"},
 		Default:        defaultLimitRange,
+		PrepareCreate:  func(_ context.Context, r *corev1.LimitRange) { kind.Fill(&r.Name, string(uuid.NewUUID())) },
 		Validate:       validateLimitRange,
 		CreateOnUpdate: true,
 	}

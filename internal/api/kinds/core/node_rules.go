@@ -22,9 +22,9 @@ func validateNode(at check.At, n *corev1.Node) {
 	}
 	validateTaints(at.Child("metadata", "taints"), n.Spec.Taints) // upstream's path, though they are in the spec
 	validateNodeResources(at, n)
-	at, valid := at.Child("spec", "podCIDRs"), true
+	at = at.Child("spec", "podCIDRs")
 	for i, cidr := range n.Spec.PodCIDRs {
-		valid = at.Index(i).CIDR(cidr) && valid
+		at.Index(i).CIDR(cidr)
 	}
 	if dual, _ := netutils.IsDualStackCIDRStrings(n.Spec.PodCIDRs); len(n.Spec.PodCIDRs) > 2 || len(n.Spec.PodCIDRs) == 2 && !dual {
 		at.Invalid(n.Spec.PodCIDRs, "may specify no more than one CIDR for each IP family")

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,12 +88,27 @@ func validateVolumeUpdate(at check.At, v, old *corev1.PersistentVolume) {
 		at.Child("spec", "persistentvolumesource").Forbidden("spec.persistentvolumesource is immutable after creation\n" + diff.Diff(was, source))
 	}
 	at.Child("volumeMode").Immutable(v.Spec.VolumeMode, old.Spec.VolumeMode)
-	if old.Spec.NodeAffinity != nil {
-		at.Child("nodeAffinity").Immutable(v.Spec.NodeAffinity, old.Spec.NodeAffinity)
+	if old.Spec.NodeAffinity != nil && !sameButForRenamedLabels(v.Spec.NodeAffinity, old.Spec.NodeAffinity) {
+		at.Child("nodeAffinity").Invalid(v.Spec.NodeAffinity, "field is immutable, except for updating from beta label to GA")
 	}
 	if old.Spec.VolumeAttributesClassName != nil && v.Spec.VolumeAttributesClassName == nil {
 		at.Child("spec", "volumeAttributesClassName").Forbidden("update from non-nil value to nil is forbidden")
 	}
+}
+
+func sameButForRenamedLabels(affinity, old *corev1.VolumeNodeAffinity) bool {
+	if affinity == nil || affinity.Required == nil {
+		return false
+	}
+	return slices.EqualFunc(affinity.Required.NodeSelectorTerms, old.Required.NodeSelectorTerms, func(term, was corev1.NodeSelectorTerm) bool {
+		return check.Same(term.MatchFields, was.MatchFields) &&
+			slices.EqualFunc(term.MatchExpressions, was.MatchExpressions, func(r, was corev1.NodeSelectorRequirement) bool {
+				if successor, _ := podspec.RenamedNodeLabel(was.Key); r.Key == successor {
+					r.Key = was.Key
+				}
+				return check.Same(r, was)
+			})
+	})
 }
 
 func classAnnotationWarning(obj metav1.ObjectMeta) string {

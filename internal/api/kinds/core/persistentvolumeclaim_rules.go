@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,7 +44,8 @@ func validateClaimUpdate(at check.At, c, old *corev1.PersistentVolumeClaim) {
 	at.Child("volumeMode").Immutable(c.Spec.VolumeMode, was.VolumeMode)
 	if class := c.Spec.VolumeAttributesClassName; old.Status.CurrentVolumeAttributesClassName != nil &&
 		ptr.Deref(class, "") == "" && !check.Same(class, was.VolumeAttributesClassName) {
-		at.Child("spec", "volumeAttributesClassName").Forbidden("update to nil or an empty string is forbidden when status.currentVolumeAttributesClassName is not nil")
+		at.Child("spec", "volumeAttributesClassName").Forbidden("update to " + cmp.Or(check.If(class == nil, "nil"), "empty string") +
+			" is forbidden when status.currentVolumeAttributesClassName is not nil")
 	}
 }
 

@@ -33,6 +33,7 @@ func pods() kind.Kind {
 		ValidateCreate: validateNewPod,
 		ValidateUpdate: validatePodUpdate,
 		Warnings:       podWarnings,
+		QuietUpdates:   true,
 		GracePeriod:    podGracePeriod,
 		ReturnDeleted:  true,
 		Columns: []table.Column{

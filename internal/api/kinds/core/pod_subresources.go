@@ -163,11 +163,10 @@ func validateClaimStatuses(at check.At, pod *corev1.Pod) {
 
 // validateAddressPair allows one address, or one of each family.
 func validateAddressPair(at check.At, ips []string) {
-	valid := true
 	for i, ip := range ips {
-		valid = at.Index(i).IP(ip) && valid
+		at.Index(i).IP(ip)
 	}
-	if dual, _ := netutils.IsDualStackIPStrings(ips); valid && (len(ips) > 2 || len(ips) == 2 && !dual) {
+	if dual, _ := netutils.IsDualStackIPStrings(ips); len(ips) > 2 || len(ips) == 2 && !dual {
 		at.Invalid(ips, "may specify no more than one IP for each IP family")
 	}
 }

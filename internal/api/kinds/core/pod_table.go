@@ -106,7 +106,7 @@ func (s *podSummary) addInitContainers(pod *corev1.Pod) (sidecarRestarts restart
 
 // addContainers goes backwards, so that the first container with something to say has the last word.
 func (s *podSummary) addContainers(pod *corev1.Pod) {
-	running, failure := false, ""
+	running := false
 	for _, c := range slices.Backward(pod.Status.ContainerStatuses) {
 		s.restarts.add(&c)
 		switch ended, waiting := c.State.Terminated, c.State.Waiting; {
@@ -114,9 +114,6 @@ func (s *podSummary) addContainers(pod *corev1.Pod) {
 			s.status = waiting.Reason
 		case ended != nil:
 			s.status = exitReason(ended)
-			if ended.ExitCode != 0 {
-				failure = s.status
-			}
 		case c.Ready && c.State.Running != nil:
 			running = true
 			s.ready++
@@ -126,8 +123,6 @@ func (s *podSummary) addContainers(pod *corev1.Pod) {
 	case s.status != "Completed":
 	case running && podIs(pod, corev1.PodReady):
 		s.status = "Running"
-	case failure != "":
-		s.status = failure
 	case running:
 		s.status = "NotReady"
 	}

@@ -22,7 +22,6 @@ func resourceQuotas() kind.Kind {
 		Default:        func(q *corev1.ResourceQuota) { podspec.RoundUp(q.Spec.Hard, q.Status.Hard, q.Status.Used) },
 		Validate:       validateQuota,
 		ValidateUpdate: validateQuotaUpdate,
-		Warnings:       quotaWarnings,
 		ReturnDeleted:  true,
 		Columns:        []table.Column{table.Name, table.Text("Request"), table.Text("Limit"), table.Age},
 		Row:            quotaRow,
@@ -135,18 +134,4 @@ func validateQuotaUpdate(at check.At, q, old *corev1.ResourceQuota) {
 func validateQuotaStatus(at check.At, q, _ *corev1.ResourceQuota) {
 	validateQuotaAmounts(at.Child("status", "hard"), q.Status.Hard)
 	validateQuotaAmounts(at.Child("status", "used"), q.Status.Used)
-}
-
-func quotaWarnings(q *corev1.ResourceQuota) []string {
-	var warnings []string
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceStorage, corev1.ResourceEphemeralStorage} {
-		requests, limits := "requests."+name, "limits."+name
-		if amount(q.Spec.Hard, requests) == nil {
-			requests = name
-		}
-		if asked, limit := amount(q.Spec.Hard, requests), amount(q.Spec.Hard, limits); asked != nil && limit != nil && asked.Cmp(*limit) > 0 {
-			warnings = append(warnings, fmt.Sprintf("ResourceQuota %s (%s) should be less than %s (%s)", requests, asked, limits, limit))
-		}
-	}
-	return warnings
 }

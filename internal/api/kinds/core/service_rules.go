@@ -28,10 +28,13 @@ func validateService(root check.At, s *corev1.Service) {
 	at, spec := root.Child("spec"), &s.Spec
 	check.OneOf(at.Child("type"), spec.Type,
 		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
-	if hasClusterIP(s) {
-		validateClusterIPs(at, s)
-	} else {
+	switch {
+	case !hasClusterIP(s):
 		validateExternalName(at, spec)
+	case !at.Passes(func() { validateClusterIPs(at, s) }):
+		return // upstream stops here, before it allocates
+	case isHeadless(s) && hasNodePorts(s):
+		at.Child("clusterIPs").Index(0).Invalidf(corev1.ClusterIPNone, "may not be set to 'None' for %s services", spec.Type)
 	}
 	validateServicePorts(at.Child("ports"), s)
 	at.Child("selector").Labels(spec.Selector)
@@ -55,9 +58,6 @@ func validateExternalName(at check.At, spec *corev1.ServiceSpec) {
 
 func validateClusterIPs(at check.At, s *corev1.Service) {
 	spec, list := &s.Spec, at.Child("clusterIPs")
-	if isHeadless(s) && hasNodePorts(s) {
-		list.Index(0).Invalidf(corev1.ClusterIPNone, "may not be set to 'None' for %s services", spec.Type)
-	}
 	switch {
 	case spec.ClusterIP == "" && len(spec.ClusterIPs) > 0:
 		list.Invalid(spec.ClusterIPs, "must be empty when `clusterIP` is not specified")

@@ -117,7 +117,9 @@ func validateSubject(at check.At, s *flowcontrolv1.Subject) {
 		if s.ServiceAccount.Name != wildcard {
 			at.Child("serviceAccount", "name").Needs(s.ServiceAccount.Name, check.Subdomain)
 		}
-		at.Child("serviceAccount", "namespace").Needs(s.ServiceAccount.Namespace, check.Label)
+		if namespace := at.Child("serviceAccount", "namespace"); namespace.NotEmpty(len(s.ServiceAccount.Namespace), "must specify namespace for service account") {
+			namespace.Is(s.ServiceAccount.Namespace, check.Label)
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ type fieldTree struct {
 	name     string
 	index    []int
 	path     string // set on leaves
+	except   string // the one value that a leaf may keep
 	children []*fieldTree
 }
 
@@ -30,6 +31,7 @@ func Under(prefix string, paths ...string) []string {
 func newFieldTree(root reflect.Type, paths []string) (*fieldTree, error) {
 	tree := &fieldTree{}
 	for _, path := range paths {
+		path, except, _ := strings.Cut(path, "!=")
 		node, t := tree, root
 		for name := range strings.SplitSeq(path, ".") {
 			f, ok := jsonField(t, name)
@@ -38,7 +40,7 @@ func newFieldTree(root reflect.Type, paths []string) (*fieldTree, error) {
 			}
 			node, t = node.child(name, f.Index), f.Type
 		}
-		node.path = path
+		node.path, node.except = path, except
 	}
 	return tree, nil
 }
@@ -81,9 +83,9 @@ func (t *fieldTree) drop(ctx context.Context, obj Object) { t.clear(ctx, reflect
 func (t *fieldTree) clear(ctx context.Context, v reflect.Value) {
 	switch {
 	case t.path != "":
-		if !v.IsZero() {
+		if !v.IsZero() && (t.except == "" || reflect.Indirect(v).String() != t.except) {
 			v.SetZero()
-			warning.AddWarning(ctx, "", t.path+": dropped, because Kubernetes 1.34 does not have this field switched on")
+			warning.AddWarning(ctx, "", t.path+": dropped, because Coracle follows Kubernetes 1.34, where this is not switched on")
 		}
 	case v.Kind() == reflect.Slice:
 		for i := range v.Len() {

@@ -50,7 +50,7 @@ type Of[T Object] struct {
 	Default func(T)
 	// Disabled lists fields of the Go type that Kubernetes 1.34 lacks or leaves
 	// switched off, as JSON paths that pass through lists: "spec.containers.name".
-	// A write drops them, with a warning.
+	// A write drops them, with a warning. A path that ends in "!=VALUE" keeps that value.
 	Disabled      []string
 	PrepareCreate func(context.Context, T)
 	PrepareUpdate func(obj, old T)
@@ -66,6 +66,8 @@ type Of[T Object] struct {
 	ValidateUpdate func(at check.At, obj, old T)
 	// Warnings runs on creation, and on updates that raise the generation if the kind has one.
 	Warnings func(T) []string
+	// QuietUpdates keeps Warnings to creation.
+	QuietUpdates bool
 
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
@@ -132,7 +134,8 @@ type Alias[T Object] struct {
 	Install func(*runtime.Scheme) error
 	// Fields maps the alias's field selectors to the kind's.
 	Fields map[string]string
-	// ValidateCreate and ValidateUpdate add to the kind's rules for writes in this format.
+	// Validate, if set, stands in for the kind's on writes in this format. The other two add to the kind's.
+	Validate       func(check.At, T)
 	ValidateCreate func(check.At, T)
 	ValidateUpdate func(at check.At, obj, old T)
 }

@@ -101,7 +101,9 @@ func (s strategy[T]) validateAlways(at check.At, obj T) {
 	for i, name := range obj.GetFinalizers() {
 		at.Child("metadata", "finalizers").Index(i).QualifiedFinalizer(name)
 	}
-	if s.kind.Validate != nil {
+	if s.alias != nil && s.alias.Validate != nil {
+		s.alias.Validate(at, obj)
+	} else if s.kind.Validate != nil {
 		s.kind.Validate(at, obj)
 	}
 }
@@ -114,7 +116,7 @@ func (s strategy[T]) WarningsOnCreate(_ context.Context, obj runtime.Object) []s
 }
 
 func (s strategy[T]) WarningsOnUpdate(ctx context.Context, obj, old runtime.Object) []string {
-	if s.kind.Generation != nil && obj.(T).GetGeneration() == old.(T).GetGeneration() {
+	if s.kind.QuietUpdates || s.kind.Generation != nil && obj.(T).GetGeneration() == old.(T).GetGeneration() {
 		return nil
 	}
 	return s.WarningsOnCreate(ctx, obj)

@@ -21,6 +21,7 @@ func ingresses() kind.Kind {
 		Validate:       validateIngress,
 		ValidateCreate: validateNewIngress,
 		Warnings:       ingressWarnings,
+		QuietUpdates:   true,
 		Columns:        []table.Column{table.Name, table.Text("Class"), table.Text("Hosts"), table.Text("Address"), table.Text("Ports"), table.Age},
 		Row:            ingressRow,
 		Status: &kind.Status[*networkingv1.Ingress]{

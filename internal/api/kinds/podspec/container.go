@@ -19,9 +19,6 @@ func (p podRules) validateContainers(at check.At) {
 		p.validateContainer(at, c, names)
 		p.validateProbesAndHooks(at, c)
 		validateHostPorts(at, c, hostPorts)
-		if c.RestartPolicy != nil {
-			at.Child("restartPolicy").Forbidden("may not be set for non-init containers")
-		}
 	}
 	for i := range spec.InitContainers {
 		p.validateInitContainer(at.Child(initList).Index(i), &spec.InitContainers[i], names)
@@ -40,21 +37,17 @@ func (p podRules) validateContainers(at check.At) {
 
 func (p podRules) validateInitContainer(at check.At, c *corev1.Container, names check.Seen[string]) {
 	p.validateContainer(at, c, names)
-	check.OptionalOneOf(at.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	validateHostPorts(at, c, check.Seen[string]{}) // they run one at a time
 	if IsSidecar(c) {
 		p.validateProbesAndHooks(at, c)
 		return
 	}
 	at.ForbidSet(c, "may not be set for init containers without restartPolicy=Always", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
-	if len(c.ResizePolicy) > 0 {
-		at.Child("resizePolicy").Invalid(c.ResizePolicy, "must not be set for init containers")
-	}
 }
 
 func validateEphemeralLimits(at check.At, c *corev1.Container) {
 	const detail = "cannot be set for an Ephemeral Container"
-	at.ForbidSet(c, detail, "ports", "resources", "resizePolicy", "restartPolicy", "livenessProbe", "readinessProbe", "startupProbe", "lifecycle")
+	at.ForbidSet(c, detail, "ports", "resources", "resizePolicy", "livenessProbe", "readinessProbe", "startupProbe", "lifecycle")
 	for i := range c.VolumeMounts {
 		at.Child("volumeMounts").Index(i).ForbidSet(&c.VolumeMounts[i], detail, "subPath", "subPathExpr")
 	}
@@ -104,7 +97,7 @@ func validatePorts(at check.At, ports []corev1.ContainerPort) {
 func validateHostPorts(at check.At, c *corev1.Container, taken check.Seen[string]) {
 	for i, port := range c.Ports {
 		if port.HostPort != 0 {
-			taken.Unique(at.Child("ports").Index(i).Child("hostPort"), fmt.Sprintf("%s/%s/%d", port.HostIP, port.Protocol, port.HostPort))
+			taken.Unique(at.Child("ports").Index(i).Child("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
 		}
 	}
 }

@@ -25,6 +25,7 @@ func Disabled(spec string) []string {
 	)
 	return kind.Under(spec, slices.Concat(
 		[]string{"hostnameOverride", "schedulingGroup", "evictionResponders"},
+		[]string{"containers.restartPolicy", "ephemeralContainers.restartPolicy", "initContainers.restartPolicy!=Always"},
 		kind.Under("volumes", volume...),
 		kind.Under(initList, container...), kind.Under(mainList, container...), kind.Under(ephemeralList, container...),
 	)...)

@@ -52,7 +52,7 @@ func validatePropagation(at check.At, mode *corev1.MountPropagationMode, c *core
 
 func validateRecursiveReadOnly(at check.At, m corev1.VolumeMount) {
 	mode := ptr.Deref(m.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled)
-	known := check.OneOf(at, mode, corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyIfPossible, corev1.RecursiveReadOnlyEnabled)
+	known := check.OneOf(at, mode, corev1.RecursiveReadOnlyDisabled, corev1.RecursiveReadOnlyEnabled, corev1.RecursiveReadOnlyIfPossible)
 	if !known || mode == corev1.RecursiveReadOnlyDisabled {
 		return
 	}

@@ -27,7 +27,7 @@ func validatePodSecurity(spec check.At, s *corev1.PodSpec) {
 	check.OptionalOneOf(at.Child("fsGroupChangePolicy"), sc.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
 	check.OptionalOneOf(at.Child("supplementalGroupsPolicy"), sc.SupplementalGroupsPolicy,
 		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
-	check.OptionalOneOf(at.Child("seLinuxChangePolicy"), sc.SELinuxChangePolicy, corev1.SELinuxChangePolicyRecursive)
+	check.OptionalOneOf(at.Child("seLinuxChangePolicy"), sc.SELinuxChangePolicy, corev1.SELinuxChangePolicyMountOption, corev1.SELinuxChangePolicyRecursive)
 	validateSeccomp(at.Child("seccompProfile"), sc.SeccompProfile)
 	validateAppArmor(at.Child("appArmorProfile"), sc.AppArmorProfile)
 	validateWindowsOptions(at.Child("windowsOptions"), sc.WindowsOptions)

@@ -37,7 +37,9 @@ func ValidateSource(at check.At, source any) {
 		}
 	case *corev1.CSIVolumeSource:
 		ValidateDriverName(at.Child("driver"), s.Driver)
-		validateLocalSecret(at.Child("nodePublishSecretRef"), s.NodePublishSecretRef)
+		if ref := s.NodePublishSecretRef; ref != nil && at.Child("nodePublishSecretRef", "name").Present(ref.Name) {
+			at.Child("name").Is(ref.Name, check.Subdomain)
+		}
 	case *corev1.CSIPersistentVolumeSource:
 		validatePersistentCSI(at, s)
 	case *corev1.FlexVolumeSource:

@@ -53,19 +53,25 @@ func (w *warner) add(where, format string, args ...any) {
 	w.found = append(w.found, w.prefix+where+": "+fmt.Sprintf(format, args...))
 }
 
-// DeprecatedNodeLabel says what has become of a node label, or "" if it is not deprecated.
-func DeprecatedNodeLabel(key string) string {
+// RenamedNodeLabel returns the successor of a beta node label and the version that brought it, or empty strings.
+func RenamedNodeLabel(key string) (successor, since string) {
 	switch key {
 	case "beta.kubernetes.io/arch", "beta.kubernetes.io/os":
-		return fmt.Sprintf("deprecated since v1.14; use %q instead", strings.TrimPrefix(key, "beta."))
+		return strings.TrimPrefix(key, "beta."), "v1.14"
 	case "failure-domain.beta.kubernetes.io/region", "failure-domain.beta.kubernetes.io/zone":
-		return fmt.Sprintf("deprecated since v1.17; use %q instead", "topology.kubernetes.io/"+path.Base(key))
+		return "topology.kubernetes.io/" + path.Base(key), "v1.17"
 	case "beta.kubernetes.io/instance-type":
-		return `deprecated since v1.17; use "node.kubernetes.io/instance-type" instead`
-	case "node-role.kubernetes.io/master":
-		return `use "node-role.kubernetes.io/control-plane" instead`
+		return corev1.LabelInstanceTypeStable, "v1.17"
 	}
-	return ""
+	return "", ""
+}
+
+// deprecatedNodeLabel says what has become of a node label, or "" if it is not deprecated.
+func deprecatedNodeLabel(key string) string {
+	if successor, since := RenamedNodeLabel(key); successor != "" {
+		return fmt.Sprintf("deprecated since %s; use %q instead", since, successor)
+	}
+	return check.If(key == "node-role.kubernetes.io/master", `use "node-role.kubernetes.io/control-plane" instead`)
 }
 
 // NodeTermWarnings warns of deprecated labels and impossible values in the node selector term at a path.
@@ -84,7 +90,7 @@ func NodeTermWarnings(where string, term corev1.NodeSelectorTerm) []string {
 }
 
 func (w *warner) nodeLabel(where, key string) {
-	if fate := DeprecatedNodeLabel(key); fate != "" {
+	if fate := deprecatedNodeLabel(key); fate != "" {
 		w.add(where, "%s is %s", key, fate)
 	}
 }
@@ -92,7 +98,7 @@ func (w *warner) nodeLabel(where, key string) {
 func (w *warner) placement(spec *corev1.PodSpec) {
 	const nullSelector = "a null labelSelector results in matching no pod"
 	for _, key := range check.Sorted(spec.NodeSelector) {
-		if fate := DeprecatedNodeLabel(key); fate != "" {
+		if fate := deprecatedNodeLabel(key); fate != "" {
 			w.add("spec.nodeSelector["+key+"]", "%s", fate)
 		}
 	}
@@ -127,7 +133,7 @@ func (w *warner) nodeAffinity(a *corev1.NodeAffinity) {
 func RetiredSource(name string) string {
 	switch name {
 	case "gitRepo":
-		return "deprecated in v1.11"
+		return "deprecated in v1.11, and disabled by default in v1.33+"
 	case "photonPersistentDisk":
 		return "deprecated in v1.11, non-functional in v1.16+"
 	case "scaleIO":
@@ -147,9 +153,10 @@ func (w *warner) volumes(volumes []corev1.Volume) {
 		v, where := &volumes[i], fmt.Sprintf("spec.volumes[%d]", i)
 		for _, name := range check.SetFields(&v.VolumeSource) {
 			if fate := RetiredSource(name); fate != "" {
-				w.add(where+"."+name, "%s", fate)
+				w.add(where+"."+strings.Replace(name, "storageos", "storageOS", 1), "%s", fate)
 			}
 		}
+		w.found = append(w.found, overlapWarnings(v)...)
 		if v.Ephemeral != nil {
 			w.found = append(w.found, ClaimWarnings(w.prefix+where+".ephemeral.volumeClaimTemplate.spec", &v.Ephemeral.VolumeClaimTemplate.Spec)...)
 		}

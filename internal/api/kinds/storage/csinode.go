@@ -49,7 +49,7 @@ func validateCSINode(at check.At, n *storagev1.CSINode) {
 func validateCSINodeUpdate(at check.At, n, old *storagev1.CSINode) {
 	for _, d := range n.Spec.Drivers {
 		if i := slices.IndexFunc(old.Spec.Drivers, func(was storagev1.CSINodeDriver) bool { return was.Name == d.Name }); i >= 0 {
-			at.Child("CSINodeDriver").Immutable(d, old.Spec.Drivers[i])
+			at.Child("spec", "drivers").Immutable(d, old.Spec.Drivers[i])
 		}
 	}
 }

@@ -62,6 +62,7 @@ func validateStorageClass(at check.At, c *storagev1.StorageClass) {
 
 // validateTopologyTerm returns the values that the term allows for each key.
 func validateTopologyTerm(at check.At, term corev1.TopologySelectorTerm) map[string]sets.Set[string] {
+	at.NotEmpty(len(term.MatchLabelExpressions), "")
 	allowed := map[string]sets.Set[string]{}
 	for i, expression := range term.MatchLabelExpressions {
 		at, values := at.Index(i), check.Seen[string]{}
