@@ -42,18 +42,18 @@ func Install(stores kind.Stores, access Access) {
 
 	pods := main(core, "pods")
 	bind := binder{pods.Store}.bind
-	stores.Add(core, "bindings", resource[*corev1.Binding]{post[*corev1.Binding]{core, bind}, true})
-	stores.Add(core, "pods/binding", subresourceOf(core, bind))
+	stores.Add(core, "bindings", resource[*corev1.Binding]{post[*corev1.Binding]{bind}, true})
+	stores.Add(core, "pods/binding", subresource[*corev1.Binding]{post[*corev1.Binding]{bind}})
 
 	evictor := evictor{
 		pods: pods, podStatus: stores[core]["pods/status"].(rest.Updater),
 		budgets:      main(policyv1.SchemeGroupVersion, "poddisruptionbudgets"),
 		budgetStatus: stores[policyv1.SchemeGroupVersion]["poddisruptionbudgets/status"].(rest.Updater),
 	}
-	stores.Add(core, "pods/eviction", subresourceOf(policyv1.SchemeGroupVersion, evictor.evict))
+	stores.Add(core, "pods/eviction", foreignOf(policyv1.SchemeGroupVersion, evictor.evict))
 
 	issuer := issuer{signer: access.Signer, accounts: main(core, "serviceaccounts"), pods: pods, secrets: main(core, "secrets"), nodes: main(core, "nodes")}
-	stores.Add(core, "serviceaccounts/token", subresourceOf(authn, issuer.issue))
+	stores.Add(core, "serviceaccounts/token", foreignOf(authn, issuer.issue))
 
 	stores.Add(core, "namespaces", &namespaces{Store: main(core, "namespaces")})
 
@@ -67,7 +67,7 @@ func Install(stores kind.Stores, access Access) {
 
 // addReview serves a kind whose answer is its own status.
 func addReview[T kind.Object](stores kind.Stores, version schema.GroupVersion, namespaced bool, review func(context.Context, T) error) {
-	served := resource[T]{post[T]{version, func(ctx context.Context, obj T, _ *metav1.CreateOptions) (runtime.Object, error) {
+	served := resource[T]{post[T]{func(ctx context.Context, obj T, _ *metav1.CreateOptions) (runtime.Object, error) {
 		return obj, review(ctx, obj)
 	}}, namespaced}
 	stores.Add(version, served.GetSingularName()+"s", served)
@@ -75,8 +75,7 @@ func addReview[T kind.Object](stores kind.Stores, version schema.GroupVersion, n
 
 // post answers the POST of a T.
 type post[T kind.Object] struct {
-	version schema.GroupVersion
-	do      func(context.Context, T, *metav1.CreateOptions) (runtime.Object, error)
+	do func(context.Context, T, *metav1.CreateOptions) (runtime.Object, error)
 }
 
 func (post[T]) New() runtime.Object {
@@ -85,9 +84,7 @@ func (post[T]) New() runtime.Object {
 
 func (post[T]) Destroy() {}
 
-func (p post[T]) GroupVersionKind(schema.GroupVersion) schema.GroupVersionKind {
-	return p.version.WithKind(reflect.TypeFor[T]().Elem().Name())
-}
+func (post[T]) kindName() string { return reflect.TypeFor[T]().Elem().Name() }
 
 func (p post[T]) create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	if err := admit(ctx, obj.DeepCopyObject()); err != nil {
@@ -104,7 +101,7 @@ type resource[T kind.Object] struct {
 func (r resource[T]) NamespaceScoped() bool { return r.namespaced }
 
 func (r resource[T]) GetSingularName() string {
-	return strings.ToLower(r.GroupVersionKind(r.version).Kind)
+	return strings.ToLower(r.kindName())
 }
 
 func (r resource[T]) Create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
@@ -113,8 +110,18 @@ func (r resource[T]) Create(ctx context.Context, obj runtime.Object, admit rest.
 
 type subresource[T kind.Object] struct{ post[T] }
 
-func subresourceOf[T kind.Object](version schema.GroupVersion, do func(context.Context, T, *metav1.CreateOptions) (runtime.Object, error)) subresource[T] {
-	return subresource[T]{post[T]{version, do}}
+// foreign is a subresource whose body is of another group than its parent.
+type foreign[T kind.Object] struct {
+	subresource[T]
+	version schema.GroupVersion
+}
+
+func foreignOf[T kind.Object](version schema.GroupVersion, do func(context.Context, T, *metav1.CreateOptions) (runtime.Object, error)) foreign[T] {
+	return foreign[T]{subresource[T]{post[T]{do}}, version}
+}
+
+func (f foreign[T]) GroupVersionKind(schema.GroupVersion) schema.GroupVersionKind {
+	return f.version.WithKind(f.kindName())
 }
 
 // PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate keeps a binding's UID, which is its precondition.
@@ -126,7 +133,7 @@ func (s subresource[T]) Create(ctx context.Context, name string, obj runtime.Obj
 		body.SetName(name)
 	}
 	if body.GetName() != name {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("name in URL does not match name in %s object", s.GroupVersionKind(s.version).Kind))
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("name in URL does not match name in %s object", s.kindName()))
 	}
 	return s.create(ctx, obj, admit, options)
 }

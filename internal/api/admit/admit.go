@@ -59,6 +59,7 @@ func New(ctx context.Context, c Config) (admission.Interface, error) {
 		runtimeClass(c.Informers),
 		certificates(c.Authorizer),
 		defaultIngressClass(c.Informers),
+		deviceAdminAccess(c.Client),
 		keepBuiltInGroups(c.BuiltIn),
 		preventEscalation(c.Authorizer, c.RBAC),
 		library.mutatingWebhooks(),

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/component-helpers/auth/rbac/validation"
@@ -26,7 +28,27 @@ type escalation struct {
 // preventEscalation lets a user write or bind a role only with rights that
 // they hold themselves, unless they may use the verb escalate or bind.
 func preventEscalation(authorizer authorizer.Authorizer, rbac *authz.RBAC) plugin {
-	return plugin{validate: []handler{escalation{authorizer, rbac}.check}}
+	return plugin{mutate: []handler{knownRoleKind}, validate: []handler{escalation{authorizer, rbac}.check}}
+}
+
+// knownRoleKind gives the answer that upstream's escalation check gives, ahead of validation,
+// to everyone outside system:masters. That includes the administrator whom kind and kubeadm set up.
+func knownRoleKind(_ context.Context, r request) error {
+	var role rbacv1.RoleRef
+	switch obj := r.GetObject().(type) {
+	case *rbacv1.RoleBinding:
+		role = obj.RoleRef
+	case *rbacv1.ClusterRoleBinding:
+		role = obj.RoleRef
+	default:
+		return nil
+	}
+	if role.Kind == "Role" || role.Kind == "ClusterRole" {
+		return nil
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: fmt.Sprintf("unsupported role reference kind: %q", role.Kind),
+	}}
 }
 
 func (e escalation) check(ctx context.Context, r request) error {

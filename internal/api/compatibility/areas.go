@@ -6,6 +6,7 @@ import "sync"
 var areas = sync.OnceValue(func() []area {
 	return []area{
 		api(),
+		validation(),
 		pods(),
 		nodes(),
 		network(),

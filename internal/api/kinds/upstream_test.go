@@ -73,11 +73,15 @@ func sampleFiles(t *testing.T) []string {
 }
 
 func server(t *testing.T) *rest.Config {
-	if *record != "" {
-		config, err := clientcmd.BuildConfigFromFlags("", *record)
-		check(t, err)
-		return config
+	if *record == "" {
+		return ourServer(t)
 	}
+	config, err := clientcmd.BuildConfigFromFlags("", *record)
+	check(t, err)
+	return config
+}
+
+func ourServer(t *testing.T) *rest.Config {
 	klog.SetLogger(logr.Discard())
 	secrets, err := pki.NewSecrets()
 	check(t, err)

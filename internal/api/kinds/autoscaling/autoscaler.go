@@ -28,8 +28,8 @@ func Kinds() []kind.Kind {
 		Disabled:   []string{"spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance", "status.conditions.observedGeneration"},
 		Validate:   validateAutoscaler,
 		Columns: []table.Column{
-			table.Name, table.Text("Reference"), table.Text("Targets"), table.Text("MinPods"), table.Integer("MaxPods"),
-			table.Integer("Replicas"), table.Age,
+			table.Name, table.Text("Reference"), table.Text("Targets"), table.Text("MinPods"), table.Text("MaxPods"),
+			table.Text("Replicas"), table.Age,
 		},
 		Row: func(a *autoscaler) []any {
 			return []any{

@@ -18,7 +18,6 @@ import (
 const (
 	maxIndexes         = 100_000
 	maxFailedWhenLarge = 10_000
-	needsIndexed       = "requires indexed completion mode"
 )
 
 func isIndexed(spec *batchv1.JobSpec) bool {
@@ -26,6 +25,9 @@ func isIndexed(spec *batchv1.JobSpec) bool {
 }
 
 func validateJob(at check.At, j *batchv1.Job) {
+	if !*j.Spec.ManualSelector && j.Spec.Selector != nil {
+		validateGeneratedSelector(at, j)
+	}
 	at = at.Child("spec")
 	validateJobSpec(at, &j.Spec)
 	if j.Spec.Selector == nil {
@@ -43,9 +45,9 @@ func validateNewJob(at check.At, j *batchv1.Job) {
 			at.Child("metadata", "name").Invalid(j.Name, "will not able to create pod with invalid DNS label: "+last)
 		}
 	}
-	if *j.Spec.ManualSelector {
-		return
-	}
+}
+
+func validateGeneratedSelector(at check.At, j *batchv1.Job) {
 	generated := generatedLabels(j)
 	for _, key := range check.Sorted(generated) {
 		if j.Spec.Template.Labels[key] != generated[key] {
@@ -73,16 +75,7 @@ func validateJobSpec(at check.At, spec *batchv1.JobSpec) {
 		at.Add(validation.IsDomainPrefixedPath(at.Child("managedBy").Path, *spec.ManagedBy))
 		at.Child("managedBy").MaxBytes(len(*spec.ManagedBy), 63)
 	}
-	check.OptionalOneOf(at.Child("completionMode"), spec.CompletionMode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
-	if isIndexed(spec) {
-		validateIndexed(at, spec)
-	} else {
-		for _, name := range check.SetFields(spec) {
-			if name == "backoffLimitPerIndex" || name == "maxFailedIndexes" || name == "successPolicy" {
-				at.Child(name).Invalid(check.Field(spec, name), needsIndexed)
-			}
-		}
-	}
+	validateCompletionMode(at, spec)
 	if spec.PodFailurePolicy == nil {
 		check.OptionalOneOf(at.Child("podReplacementPolicy"), spec.PodReplacementPolicy, batchv1.Failed, batchv1.TerminatingOrFailed)
 	} else {
@@ -95,6 +88,21 @@ func validateJobSpec(at check.At, spec *batchv1.JobSpec) {
 		at.Required(`valid values: "OnFailure", "Never"`)
 	case check.OneOf(at, policy, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever) && spec.PodFailurePolicy != nil && policy != corev1.RestartPolicyNever:
 		at.Invalid(policy, `only "Never" is supported when podFailurePolicy is specified`)
+	}
+}
+
+func validateCompletionMode(at check.At, spec *batchv1.JobSpec) {
+	mode := ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion)
+	check.OneOf(at.Child("completionMode"), mode, batchv1.NonIndexedCompletion, batchv1.IndexedCompletion)
+	if isIndexed(spec) {
+		validateIndexed(at, spec)
+		return
+	}
+	for _, name := range check.SetFields(spec) {
+		perIndex := name == "backoffLimitPerIndex" || name == "maxFailedIndexes"
+		if name == "successPolicy" || perIndex && mode == batchv1.NonIndexedCompletion {
+			at.Child(name).Invalid(check.Field(spec, name), "requires indexed completion mode")
+		}
 	}
 }
 
