@@ -7,7 +7,7 @@ func validation() area {
 		differences: []difference{
 			{"A field that was added after 1.34 is known to `kubectl explain`, and is dropped with a warning where 1.34's strict validation calls it unknown. " +
 				"A field that 1.34 has but leaves switched off is dropped with the same warning, where 1.34 drops it silently.", newer},
-			{"A CSINode has an empty `status`.", newer},
+			{"A CSINode has an empty `status`, and a ResourceSlice with no devices has no `spec.devices`.", newer},
 			{"An error in an owner reference names its index, a webhook's missing service `name` and `namespace` are not named the wrong way round, " +
 				"and a repeated item in a ResourceClaim is named as a whole.", newer},
 			{"Some refusals and warnings are worded differently, such as those of label keys and IP addresses. " +

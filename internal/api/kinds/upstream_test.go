@@ -18,7 +18,6 @@ import (
 
 	"github.com/coracle/coracle/internal/api"
 	"github.com/coracle/coracle/internal/api/kinds"
-	"github.com/coracle/coracle/internal/api/kinds/table"
 	"github.com/coracle/coracle/internal/pki"
 )
 
@@ -111,33 +110,35 @@ func (s *session) finish(name string) {
 	recorded, err := os.ReadFile(file)
 	check(s.t, err)
 	want, got := strings.Split(string(recorded), "\n"), strings.Split(s.answers.String(), "\n")
-	excused, heading := excuses(s.t, name), ""
-	if stale := excused.Difference(sets.New(trimmed(got)...).Difference(sets.New(trimmed(want)...))); stale.Len() > 0 {
-		s.t.Errorf("%s.differs lists answers that are no longer ours alone: %q", name, sets.List(stale))
-	}
+	excused, used, heading := excuses(s.t, name), sets.New[string](), ""
 	for i := range min(len(want), len(got)) {
 		if strings.HasPrefix(want[i], "#") {
 			heading = want[i]
 		}
-		if want[i] != got[i] && !excused.Has(strings.TrimSpace(got[i])) {
+		switch ours := heading + " | " + strings.TrimSpace(got[i]); {
+		case want[i] == got[i]:
+		case excused.Has(ours):
+			used.Insert(ours)
+		default:
 			s.t.Errorf("%s:%d %s\nwant %s\n got %s", file, i+1, heading, want[i], got[i])
 		}
+	}
+	if stale := excused.Difference(used); stale.Len() > 0 {
+		s.t.Errorf("%s.differs lists answers that no longer differ: %q", name, sets.List(stale))
 	}
 	if len(want) != len(got) {
 		s.t.Errorf("%s has %d lines, and we gave %d; record again if the samples have changed", file, len(want), len(got))
 	}
 }
 
-// excuses reads our answers that are known to differ. docs/compatibility.md gives the reasons.
+// excuses reads our answers that are known to differ, each as "HEADING | ANSWER". docs/compatibility.md gives the reasons.
 func excuses(t *testing.T, name string) sets.Set[string] {
 	listed, err := os.ReadFile(filepath.Join("testdata", name+".differs"))
 	if !errors.Is(err, os.ErrNotExist) {
 		check(t, err)
 	}
-	return sets.New(trimmed(strings.Split(string(listed), "\n"))...).Delete("")
+	return sets.New(strings.Split(string(listed), "\n")...).Delete("")
 }
-
-func trimmed(lines []string) []string { return table.Each(lines, strings.TrimSpace) }
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -2,6 +2,8 @@ package batch
 
 import (
 	"fmt"
+	"maps"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -25,9 +27,6 @@ func isIndexed(spec *batchv1.JobSpec) bool {
 }
 
 func validateJob(at check.At, j *batchv1.Job) {
-	if !*j.Spec.ManualSelector && j.Spec.Selector != nil {
-		validateGeneratedSelector(at, j)
-	}
 	at = at.Child("spec")
 	validateJobSpec(at, &j.Spec)
 	if j.Spec.Selector == nil {
@@ -40,6 +39,7 @@ func validateJob(at check.At, j *batchv1.Job) {
 }
 
 func validateNewJob(at check.At, j *batchv1.Job) {
+	validateGeneratedSelector(at, j, true)
 	if count := ptr.Deref(j.Spec.Completions, 0); isIndexed(&j.Spec) && count > 0 {
 		if last := fmt.Sprintf("%s-%d", j.Name, count-1); len(check.Label(last)) > 0 {
 			at.Child("metadata", "name").Invalid(j.Name, "will not able to create pod with invalid DNS label: "+last)
@@ -47,8 +47,13 @@ func validateNewJob(at check.At, j *batchv1.Job) {
 	}
 }
 
-func validateGeneratedSelector(at check.At, j *batchv1.Job) {
+// validateGeneratedSelector requires the labels with a domain only if prefixed is set: a Job that never had them can do without.
+func validateGeneratedSelector(at check.At, j *batchv1.Job, prefixed bool) {
+	if *j.Spec.ManualSelector || j.Spec.Selector == nil {
+		return
+	}
 	generated := generatedLabels(j)
+	maps.DeleteFunc(generated, func(key, _ string) bool { return !prefixed && strings.Contains(key, "/") })
 	for _, key := range check.Sorted(generated) {
 		if j.Spec.Template.Labels[key] != generated[key] {
 			at.Child("spec", "template", "metadata", "labels").Key(key).Invalidf(j.Spec.Template.Labels, "must be '%s'", generated[key])
@@ -135,6 +140,7 @@ func validateIndexed(at check.At, spec *batchv1.JobSpec) {
 }
 
 func validateJobUpdate(at check.At, j, old *batchv1.Job) {
+	validateGeneratedSelector(at, j, metav1.HasLabel(old.Spec.Template.ObjectMeta, batchv1.ControllerUidLabel))
 	at, spec, was := at.Child("spec"), &j.Spec, &old.Spec
 	at.KeepFields(spec, was, "selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy")
 	if !isIndexed(spec) {

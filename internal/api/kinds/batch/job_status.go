@@ -100,7 +100,7 @@ func validateJobTimes(at check.At, j *batchv1.Job, was *batchv1.JobStatus) {
 	if s.CompletionTime.Before(s.StartTime) {
 		ended.Invalid(s.CompletionTime, "must be equal to or after `startTime`")
 	}
-	if was.CompletionTime != nil {
+	if was.CompletionTime != nil && s.CompletionTime != nil {
 		ended.Immutable(s.CompletionTime, was.CompletionTime)
 	}
 	resuming := jobIs(was, batchv1.JobSuspended) && !jobIs(s, batchv1.JobSuspended)
