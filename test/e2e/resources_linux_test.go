@@ -63,7 +63,7 @@ func TestOpenShiftNodeConfigReconfiguresItsGroup(t *testing.T) {
 	ns.AwaitOutput(`^stopped at [45]\d: resource temporarily unavailable$`, "logs", "forks")
 	// Its CPU limit is above the node's, which cgroup v1 refuses.
 	flood := runToolbox(ns, "flood", "dnsPolicy: Default",
-		"args: [lines, '50000', ;, sleep, 100ms, ;, echo, done, ;, sleep], resources: {requests: {cpu: 10m}, limits: {cpu: 3}}")
+		"args: [count, '2000', ;, sleep, 100ms, ;, echo, done, ;, sleep], resources: {requests: {cpu: 10m}, limits: {cpu: 3}}")
 	wantExec(t, ns, "flood", "cat /etc/resolv.conf", "^search corp.test\nnameserver 127.0.0.9$")
 	ns.AwaitOutput("done$", "logs", "flood")
 	testenv.Eventually(t, "the log has two files", func() error {

@@ -27,13 +27,6 @@ func init() {
 			_, _ = rand.Read(data) // it never fails
 			return os.WriteFile(args[0], data, 0o644)
 		}),
-		// lines COUNT
-		"lines": withNumber(func(lines int, _ []string) error {
-			for i := range lines {
-				fmt.Println("line", i+1)
-			}
-			return nil
-		}),
 		// spawn COUNT leaves that many zombies, or says how many it could.
 		"spawn": withNumber(func(count int, _ []string) error {
 			for i := range count {
