@@ -61,7 +61,7 @@ func explainDeployment(v *view.View, d *appsv1.Deployment, e *Explanation) {
 	case stage == deployment.AwaitingAvailability && r.current != nil:
 		r.awaitingAvailability()
 	default:
-		e.is(Reconciling, "has a step to take (%s), which its controller is about to", stage)
+		e.is(Reconciling, "is between steps, and its controller is about to take the next (%s)", stage)
 	}
 }
 

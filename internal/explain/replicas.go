@@ -109,7 +109,7 @@ func explainReplicaSet(v *view.View, set *appsv1.ReplicaSet, e *Explanation) {
 	case has.Replicas != wanted:
 		e.is(Reconciling, "has %s and wants %d, which its controller is about to mend", count(has.Replicas, "pod"), wanted)
 	case has.AvailableReplicas < wanted:
-		e.is(PodsUnavailable, "has its %s, of which %d available", count(wanted, "pod"), has.AvailableReplicas)
+		e.is(PodsUnavailable, "has %d of its %s available", has.AvailableReplicas, count(wanted, "pod"))
 		e.blame(v, pods, set.Spec.MinReadySeconds)
 	default:
 		e.is(Healthy, "has the %s that it wants, and none is unavailable", count(wanted, "pod"))
