@@ -21,7 +21,8 @@ type Key = cache.ObjectName
 func KeyOf(obj metav1.Object) Key { return cache.MetaObjectToName(obj) }
 
 // Sync brings one object closer to its spec. An error is retried with
-// back-off. Otherwise a wakeAt that is not zero asks for another call then.
+// back-off. A wakeAt that is not zero asks for another call then, however
+// long that back-off has grown.
 type Sync func(ctx context.Context, key Key) (wakeAt time.Time, err error)
 
 // Loop calls a Sync for each queued key, never twice at once for one key.
@@ -128,6 +129,10 @@ func (l *Loop) next(ctx context.Context) bool {
 		return false
 	}
 	if err != nil {
+		// A time that has passed would undo the back-off.
+		if wait := time.Until(wakeAt); wait > 0 {
+			l.queue.AddAfter(key, wait)
+		}
 		// A conflict only means that the cache was behind.
 		if !apierrors.IsConflict(err) {
 			klog.FromContext(ctx).Error(err, "Will retry", "controller", l.name, "key", key)

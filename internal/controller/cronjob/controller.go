@@ -46,10 +46,6 @@ func (c *starter) sync(ctx context.Context, cron *batchv1.CronJob) (time.Time, e
 	for _, note := range plan.Notes {
 		c.Events.Event(cron, note.EventType(), string(note.Reason), note.Message)
 	}
-	if err != nil && !plan.WakeAt.IsZero() {
-		// However long the back-off has grown, the next start gets its own try.
-		c.AddAfter(controller.KeyOf(cron), time.Until(plan.WakeAt))
-	}
 	updated := *cron
 	updated.Status = plan.Status
 	return plan.WakeAt, errors.Join(err, c.Report(ctx, cron, &updated))

@@ -124,7 +124,8 @@ func (c *collector) collect(ctx context.Context, item inventory.Item) (wakeAt ti
 	for _, ref := range item.GetOwnerReferences() {
 		state, watched, err := c.lookUp(ctx, item, ref)
 		owners[ref.UID], lookupErr = state, errors.Join(lookupErr, err)
-		if !watched {
+		// A failed look-up is repeated with back-off instead.
+		if !watched && err == nil {
 			wakeAt = time.Now().Add(unwatchedRecheck)
 		}
 	}
