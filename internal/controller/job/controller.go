@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller"
@@ -23,11 +24,16 @@ import (
 	"github.com/coracle/coracle/internal/timescale"
 )
 
+// longestRefusal bounds the back-off after a refused request, as upstream does
+// for Jobs alone: they often queue behind a quota.
+const longestRefusal = time.Minute
+
 type runner struct {
 	*owned.Controller[*batchv1.Job]
-	client kubernetes.Interface
-	pods   owned.Pods[*batchv1.Job]
-	scale  timescale.Scale
+	client     kubernetes.Interface
+	pods       owned.Pods[*batchv1.Job]
+	namespaces corelisters.NamespaceLister
+	scale      timescale.Scale
 	// streaks maps an unfinished Job's key to its memory.
 	streaks sync.Map
 }
@@ -39,7 +45,8 @@ type memory struct {
 
 // New makes the Job controller.
 func New(env controller.Env) controller.Controller {
-	c := &runner{client: env.Client, scale: env.TimeScale}
+	namespaces := env.Informers.Core().V1().Namespaces()
+	c := &runner{client: env.Client, namespaces: namespaces.Lister(), scale: env.TimeScale}
 	c.Controller = owned.NewController(env, owned.Config[*batchv1.Job]{
 		Component: "job-controller",
 		Kind:      batchv1.SchemeGroupVersion.WithKind("Job"),
@@ -50,6 +57,7 @@ func New(env controller.Env) controller.Controller {
 		Forget:    func(key controller.Key) { c.streaks.Delete(key) },
 	})
 	c.pods = owned.OwnPods(env, c.Controller)
+	c.Await(namespaces.Informer())
 	return c
 }
 
@@ -68,6 +76,9 @@ func (c *runner) sync(ctx context.Context, job *batchv1.Job) (wakeAt time.Time, 
 		return time.Time{}, nil
 	}
 	state := State{Job: job, TimeScale: c.scale, Now: time.Now()}
+	if namespace, err := c.namespaces.Get(job.Namespace); err == nil {
+		state.NamespaceDeleted = namespace.DeletionTimestamp != nil
+	}
 	if state.Pods, err = c.pods.Claim(ctx, job); err != nil {
 		return time.Time{}, err
 	}
@@ -83,7 +94,10 @@ func (c *runner) sync(ctx context.Context, job *batchv1.Job) (wakeAt time.Time, 
 	}
 	c.streaks.Store(key, &memory{job.UID, plan.Streak})
 	c.announce(job, &updated)
-	return plan.WakeAt, c.apply(ctx, job, plan)
+	if err := c.apply(ctx, job, plan); err != nil {
+		return owned.Sooner(plan.WakeAt, time.Now().Add(longestRefusal)), err
+	}
+	return plan.WakeAt, nil
 }
 
 func (c *runner) apply(ctx context.Context, job *batchv1.Job, plan Plan) error {

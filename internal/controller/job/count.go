@@ -161,7 +161,9 @@ func (p *planner) account(outcome *batchv1.JobCondition) {
 	for _, pod := range p.fresh {
 		index := p.indexOf(pod)
 		// The last failure of an index carries its count, and stays until the next pod has taken that over.
-		due := closing || hasSucceeded(pod) || (p.hasFailed(pod) && p.latest[index] != pod)
+		// A deleted namespace has no next pod, and waits for this one before it deletes the Job.
+		kept := p.latest[index] == pod && !p.NamespaceDeleted
+		due := closing || hasSucceeded(pod) || (p.hasFailed(pod) && !kept)
 		if !due || len(p.Release) >= owned.Burst {
 			continue
 		}

@@ -19,6 +19,8 @@ import (
 type State struct {
 	Job  *batchv1.Job
 	Pods []*corev1.Pod
+	// NamespaceDeleted means that no further pod can be made.
+	NamespaceDeleted bool
 	// Past is the Streak of the last plan, which remembers pods that have since been deleted. It may be nil.
 	Past      *Streak
 	TimeScale timescale.Scale
@@ -67,7 +69,7 @@ func Decide(s State) Plan {
 	switch {
 	case outcome != nil:
 		p.end(*outcome)
-	case s.Job.DeletionTimestamp == nil:
+	case s.Job.DeletionTimestamp == nil && !s.NamespaceDeleted:
 		p.manage()
 	}
 	return p.Plan

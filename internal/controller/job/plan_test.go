@@ -157,6 +157,21 @@ func TestSuspensionIsNoFailure(t *testing.T) {
 	}
 }
 
+func TestADeletedNamespaceFreesTheLastFailureOfAnIndex(t *testing.T) {
+	w := newWorld(func(s *batchv1.JobSpec) { indexed(s, 1); s.BackoffLimitPerIndex = new(int32(3)) })
+	alive := func() bool { return true }
+	w.sync(alive)
+	w.exit(w.Pods[0], 1)
+	pt.Deleted(w.Pods[0])
+	if w.sync(alive); len(w.Pods) != 1 {
+		t.Fatalf("the failed pod did not wait for its successor: %s", w)
+	}
+	w.NamespaceDeleted = true
+	if w.run(func(string, string) int { return -1 }); len(w.Pods) != 0 {
+		t.Errorf("%d pods hold the namespace up: %s", len(w.Pods), w)
+	}
+}
+
 func TestRestartsInPlaceCount(t *testing.T) {
 	w := newWorld(func(s *batchv1.JobSpec) { s.Template.Spec.RestartPolicy = corev1.RestartPolicyOnFailure })
 	for restarts, want := range map[int32]Hold{5: "", 6: Ending} {
