@@ -12,6 +12,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/podspec"
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // target is the current run of a container, for a probe or a hook.
@@ -50,7 +51,7 @@ func (w *worker) check(ctx context.Context, action lifecycle.Action) {
 // runHook runs a postStart or preStop hook to its end, or until ctx ends.
 func (a *Agent) runHook(ctx context.Context, target probe.Target, hook *v1.LifecycleHandler) error {
 	if hook.Sleep != nil {
-		await(ctx, nil, lifecycle.Seconds(hook.Sleep.Seconds))
+		await(ctx, nil, timing.Seconds(hook.Sleep.Seconds))
 		return nil
 	}
 	if hook.Exec == nil && hook.HTTPGet == nil {

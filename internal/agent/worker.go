@@ -15,6 +15,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/objects"
 	"github.com/coracle/coracle/internal/agent/probe"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // retryDelay follows a failure to reach the API or to read the runtime.
@@ -140,10 +141,7 @@ func (w *worker) sync(ctx context.Context, now time.Time) (wakeAt time.Time) {
 	if w.state.Released() && w.state.Gone {
 		w.remove(ctx)
 	}
-	if retryAt := w.report(ctx, now); !retryAt.IsZero() && (plan.WakeAt.IsZero() || retryAt.Before(plan.WakeAt)) {
-		return retryAt
-	}
-	return plan.WakeAt
+	return timing.Sooner(plan.WakeAt, w.report(ctx, now))
 }
 
 func callOff(tasks ...context.CancelFunc) {

@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/internal/controller/job"
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 	"github.com/coracle/coracle/internal/view"
 )
 
@@ -62,7 +63,7 @@ func explainJob(v *view.View, j *batchv1.Job, e *Explanation) {
 		e.is(Healthy, "is running %s", count(plan.Status.Active, "pod"))
 	}
 	if limit := j.Spec.ActiveDeadlineSeconds; limit != nil && j.Status.StartTime != nil && plan.Hold != job.Suspended && plan.Hold != job.Ending {
-		e.then("Its deadline is at %s.", when(owned.After(j.Status.StartTime.Time, *limit), v.Now))
+		e.then("Its deadline is at %s.", when(timing.After(j.Status.StartTime.Time, *limit), v.Now))
 	}
 }
 

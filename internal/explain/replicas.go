@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/controller/replicaset"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 	"github.com/coracle/coracle/internal/view"
 )
 
@@ -61,7 +62,7 @@ func (e *Explanation) blame(v *view.View, pods []*corev1.Pod, minReadySeconds in
 	var soonest time.Time
 	for _, pod := range pods {
 		_, at := podstatus.Available(pod, minReadySeconds, v.Now)
-		soonest = owned.Sooner(soonest, at)
+		soonest = timing.Sooner(soonest, at)
 	}
 	if !soonest.IsZero() {
 		e.then("A pod is available once it has been Ready for minReadySeconds, which is %d. The next will be at %s.", minReadySeconds, when(soonest, v.Now))

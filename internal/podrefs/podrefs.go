@@ -25,6 +25,11 @@ func Containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 	}
 }
 
+// IsSidecar says whether an init container runs for the pod's whole life.
+func IsSidecar(c *corev1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
 // Refs are names in a pod's namespace. A name may be listed more than once.
 type Refs struct {
 	Secrets, PullSecrets, ConfigMaps, Claims []string

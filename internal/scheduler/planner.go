@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/scheduler/placement"
 	"github.com/coracle/coracle/internal/timescale"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 const (
@@ -145,8 +146,8 @@ func (p *planner) backOff(e *entry, cause error, now time.Time) {
 	p.queue.move(e, backingOff)
 	p.withdraw(e)
 	e.fail(corev1.PodReasonSchedulerError, cause.Error())
-	e.retryAt = now.Add(min(firstBackOff<<min(e.errors, 16), p.scale.Of(longestBackOff)))
 	e.errors++
+	e.retryAt = now.Add(timing.Doubling(firstBackOff, p.scale.Of(longestBackOff), e.errors))
 }
 
 // retryIfDue makes a pod active once its retryAt has come.

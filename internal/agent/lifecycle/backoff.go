@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"fmt"
 	"time"
+
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Upstream's timers. They are divided by the time scale.
@@ -20,14 +22,6 @@ const (
 	firstMountRetry = 500 * time.Millisecond
 	maxMountRetry   = 2*time.Minute + 2*time.Second
 )
-
-// doubling is the wait after the nth failure in a row, counted from 1.
-func doubling(first, limit time.Duration, n int) time.Duration {
-	if n <= 0 {
-		return 0
-	}
-	return min(first<<min(n-1, 20), limit)
-}
 
 // streak is how many restarts in a row count against a container that has exited.
 func (s *State) streak(c *Container) int {
@@ -55,7 +49,7 @@ func (s *State) replacedAtOnce(c *Container) bool {
 }
 
 func (s *State) BackOff(failures int) time.Duration {
-	return s.Scale.Of(doubling(firstBackOff, maxBackOff, failures))
+	return s.Scale.Of(timing.Doubling(firstBackOff, maxBackOff, failures))
 }
 
 // ImageArrived ends a back-off from pulling.

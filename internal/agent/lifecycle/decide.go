@@ -2,11 +2,12 @@ package lifecycle
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Decide returns what to do about a pod at the time now. It changes nothing.
@@ -37,20 +38,15 @@ func (p *planner) reached(t time.Time) bool {
 	if !p.now.Before(t) {
 		return true
 	}
-	if p.plan.WakeAt.IsZero() || t.Before(p.plan.WakeAt) {
-		p.plan.WakeAt = t
-	}
+	p.plan.WakeAt = timing.Sooner(p.plan.WakeAt, t)
 	return false
 }
 
 func (p *planner) idle(j job) bool { return !j.busy && p.reached(j.retryAt) }
 
-// Seconds saturates, since the API allows more seconds than a Duration holds.
-func Seconds(n int64) time.Duration { return time.Duration(min(n, math.MaxInt32)) * time.Second }
-
 func (p *planner) expired() bool {
 	limit := p.Pod.Spec.ActiveDeadlineSeconds
-	return limit != nil && p.reached(p.startTime.Add(Seconds(*limit)))
+	return limit != nil && p.reached(p.startTime.Add(timing.Seconds(*limit)))
 }
 
 // run keeps a pod that has not ended as its spec wants it.

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/internal/podrefs"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Begin records that an action is under way, so that Decide does not ask for it again.
@@ -56,7 +57,7 @@ func (s *State) Finish(action Action, result Result, now time.Time) {
 	c, retryAt := s.Container(action.Container), now.Add(s.Scale.Of(retryPeriod))
 	switch action.Do {
 	case Mount:
-		if s.volumes.finish(result.Err, now.Add(s.Scale.Of(doubling(firstMountRetry, maxMountRetry, s.volumes.failures+1)))) {
+		if s.volumes.finish(result.Err, now.Add(s.Scale.Of(timing.Doubling(firstMountRetry, maxMountRetry, s.volumes.failures+1)))) {
 			s.mounted, s.refreshAt = true, result.RefreshAt
 		} else if s.remount {
 			s.volumes.retryAt = time.Time{}

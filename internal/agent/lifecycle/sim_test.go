@@ -15,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/probe"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // script is how one container behaves in a sim.
@@ -150,7 +151,7 @@ func (s *sim) act(action Action) {
 		finishIn(script.preStop)
 	case Signal:
 		run, code, wait := s.latest(action.Container), int32(0), script.stopsIn
-		if limit := Seconds(action.Timeout(s.now)); wait > limit {
+		if limit := timing.Seconds(action.Timeout(s.now)); wait > limit {
 			code, wait = 137, limit
 		}
 		result.RunID = run.ID

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/podrefs"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -181,7 +182,7 @@ func (s *State) SetPod(pod *v1.Pod) {
 	s.Pod = pod
 	for i := range pod.Spec.InitContainers {
 		spec, role := &pod.Spec.InitContainers[i], Init
-		if spec.RestartPolicy != nil && *spec.RestartPolicy == v1.ContainerRestartPolicyAlways {
+		if podrefs.IsSidecar(spec) {
 			role = Sidecar
 		}
 		s.setSpec(spec, role)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Stopping says that no container of the pod will start again.
@@ -19,9 +20,9 @@ func (s *State) Stopping() bool {
 
 // grace is the grace period of the pod as a whole.
 func (s *State) grace() time.Duration {
-	grace := Seconds(ptr.Deref(s.Pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds))
+	grace := timing.Seconds(ptr.Deref(s.Pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds))
 	if asked := s.Pod.DeletionGracePeriodSeconds; asked != nil {
-		grace = Seconds(*asked)
+		grace = timing.Seconds(*asked)
 	}
 	if s.Ending != nil && s.Ending.Grace != nil {
 		grace = min(grace, *s.Ending.Grace)
@@ -116,7 +117,7 @@ func (p *planner) mustStop(c *Container) (stop Action, ok bool) {
 func (p *planner) blame(stop *Action, c *Container, kind probe.Type, why Reason) {
 	stop.Why, stop.Message = why, fmt.Sprintf("Container %s failed %s probe", c.Spec.Name, strings.ToLower(string(kind)))
 	if grace := kind.Of(c.Spec).TerminationGracePeriodSeconds; grace != nil {
-		stop.Deadline = p.now.Add(Seconds(*grace))
+		stop.Deadline = p.now.Add(timing.Seconds(*grace))
 	}
 }
 

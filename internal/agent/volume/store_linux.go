@@ -24,6 +24,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/objects"
 	"github.com/coracle/coracle/internal/agent/podspec"
 	"github.com/coracle/coracle/internal/podrefs"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Config says where a node keeps things.
@@ -137,11 +138,7 @@ type setup struct {
 	refreshAt time.Time
 }
 
-func (s *setup) refreshBy(t time.Time) {
-	if s.refreshAt.IsZero() || t.Before(s.refreshAt) {
-		s.refreshAt = t
-	}
-}
+func (s *setup) refreshBy(t time.Time) { s.refreshAt = timing.Sooner(s.refreshAt, t) }
 
 // Mount sets up the volumes that a pod's containers use, or brings them up to
 // date. It says when to call it again, if time alone calls for that. The error

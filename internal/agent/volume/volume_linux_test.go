@@ -24,6 +24,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/podspec"
 	"github.com/coracle/coracle/internal/testenv"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 func check(t *testing.T, err error) {
@@ -192,7 +193,7 @@ func (i issuerAccounts) CreateToken(_ context.Context, _ string, request *authen
 		return nil, errors.New("unreachable")
 	}
 	i.issued++
-	expiry := metav1.NewTime(time.Now().Add(lifecycle.Seconds(*request.Spec.ExpirationSeconds)))
+	expiry := metav1.NewTime(time.Now().Add(timing.Seconds(*request.Spec.ExpirationSeconds)))
 	return &authentication.TokenRequest{Status: authentication.TokenRequestStatus{Token: fmt.Sprint("token", i.issued), ExpirationTimestamp: expiry}}, nil
 }
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 // These describe how applications start, which a time scale does not hasten.
@@ -146,7 +146,7 @@ func request(pod *corev1.Pod, only string, name corev1.ResourceName) (milli int6
 		}
 		return total.MilliValue(), nil
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return !owned.IsSidecar(pod, c.Name) })
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return !podrefs.IsSidecar(&c) })
 	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
 		if only != "" && container.Name != only {
 			continue

@@ -14,7 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller/job"
-	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Reason is the reason of a CronJob's event.
@@ -137,7 +137,7 @@ func (p *Plan) findDue(cron *batchv1.CronJob, now time.Time) bool {
 		p.note(InvalidSchedule, "invalid schedule: %s : it names no time in the next five years", cron.Spec.Schedule)
 	}
 	deadline := cron.Spec.StartingDeadlineSeconds
-	if start.IsZero() || (deadline != nil && now.After(owned.After(start, *deadline))) {
+	if start.IsZero() || (deadline != nil && now.After(timing.After(start, *deadline))) {
 		p.Missed = start
 		return false
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/timescale"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // A failed pod is replaced after a delay that doubles between these bounds.
@@ -138,5 +139,5 @@ func (c *daemons) backOff(s State, node string) {
 		f.count[node] = 0
 	}
 	f.count[node]++
-	f.retryAt[node] = s.Now.Add(c.scale.Of(owned.Doubling(firstRetry, lastRetry, f.count[node])))
+	f.retryAt[node] = s.Now.Add(c.scale.Of(timing.Doubling(firstRetry, lastRetry, f.count[node])))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // State is what a decision about one DaemonSet rests on.
@@ -157,7 +158,7 @@ func (p *planner) tend(site *site) {
 			p.remove(pod, Misplaced)
 		case pod.DeletionTimestamp != nil:
 		case pod.Status.Phase == corev1.PodFailed && p.Now.Before(retryAt):
-			p.WakeAt = owned.Sooner(p.WakeAt, retryAt)
+			p.WakeAt = timing.Sooner(p.WakeAt, retryAt)
 		case pod.Status.Phase == corev1.PodFailed:
 			p.remove(pod, Failed)
 		case pod.Status.Phase == corev1.PodSucceeded:
@@ -196,6 +197,6 @@ func hashOf(obj metav1.Object) string { return obj.GetLabels()[appsv1.DefaultDae
 
 func (p *planner) available(pod *corev1.Pod) bool {
 	available, at := podstatus.Available(pod, p.Set.Spec.MinReadySeconds, p.Now)
-	p.WakeAt = owned.Sooner(p.WakeAt, at)
+	p.WakeAt = timing.Sooner(p.WakeAt, at)
 	return available
 }

@@ -13,9 +13,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller/deployment"
-	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/controller/replicaset"
 	"github.com/coracle/coracle/internal/dcrollout"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 const (
@@ -45,10 +45,10 @@ func (p *planner) advance() {
 		return
 	}
 	timeout := p.timeout()
-	p.WakeAt = owned.After(p.stamped(progressedAnnotation), timeout)
+	p.WakeAt = timing.After(p.stamped(progressedAnnotation), timeout)
 	cause := fmt.Sprintf("update acceptor rejected %s: pods for rc '%s/%s' took longer than %d seconds to become available", rc.Name, rc.Namespace, rc.Name, timeout)
 	if limit := p.Config.Spec.Strategy.ActiveDeadlineSeconds; limit != nil {
-		if deadline := owned.After(p.stamped(startedAnnotation), *limit); deadline.Before(p.WakeAt) {
+		if deadline := timing.After(p.stamped(startedAnnotation), *limit); deadline.Before(p.WakeAt) {
 			p.WakeAt, cause = deadline, fmt.Sprintf("the rollout was active longer than %d seconds", *limit)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/journal"
 	"github.com/coracle/coracle/internal/timescale"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // longestRefusal bounds the back-off after a refused request, as upstream does
@@ -95,7 +96,7 @@ func (c *runner) sync(ctx context.Context, job *batchv1.Job) (wakeAt time.Time, 
 	c.streaks.Store(key, &memory{job.UID, plan.Streak})
 	c.announce(job, &updated)
 	if err := c.apply(ctx, job, plan); err != nil {
-		return owned.Sooner(plan.WakeAt, time.Now().Add(longestRefusal)), err
+		return timing.Sooner(plan.WakeAt, time.Now().Add(longestRefusal)), err
 	}
 	return plan.WakeAt, nil
 }
@@ -151,7 +152,7 @@ func Expiry(job *batchv1.Job) time.Time {
 	if final == nil || job.Spec.TTLSecondsAfterFinished == nil {
 		return time.Time{}
 	}
-	return owned.After(final.LastTransitionTime.Time, int64(*job.Spec.TTLSecondsAfterFinished))
+	return timing.After(final.LastTransitionTime.Time, int64(*job.Spec.TTLSecondsAfterFinished))
 }
 
 func (c *runner) expire(ctx context.Context, job *batchv1.Job) (time.Time, error) {

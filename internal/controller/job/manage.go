@@ -10,6 +10,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // A failed pod is replaced after a delay that doubles between these bounds.
@@ -42,11 +43,11 @@ func (p *planner) extendStreak(ended []*corev1.Pod) {
 }
 
 func (p *planner) backedOff(s Streak) bool {
-	retryAt := s.Last.Add(p.TimeScale.Of(owned.Doubling(firstRetry, lastRetry, s.Failures)))
+	retryAt := s.Last.Add(p.TimeScale.Of(timing.Doubling(firstRetry, lastRetry, s.Failures)))
 	if p.reached(retryAt) {
 		return true
 	}
-	p.Hold, p.RetryAt = BackingOff, owned.Sooner(p.RetryAt, retryAt)
+	p.Hold, p.RetryAt = BackingOff, timing.Sooner(p.RetryAt, retryAt)
 	return false
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/timescale"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // State is what a decision about one unfinished Job rests on. The Job carries the API server's defaults.
@@ -134,13 +135,13 @@ func (p *planner) pastDeadline() bool {
 	if p.Job.Spec.ActiveDeadlineSeconds == nil || p.Status.StartTime == nil || p.suspended() {
 		return false
 	}
-	return p.reached(owned.After(p.Status.StartTime.Time, *p.Job.Spec.ActiveDeadlineSeconds))
+	return p.reached(timing.After(p.Status.StartTime.Time, *p.Job.Spec.ActiveDeadlineSeconds))
 }
 
 // reached reports whether a time has come, and otherwise asks to be woken then.
 func (p *planner) reached(t time.Time) bool {
 	if p.Now.Before(t) {
-		p.WakeAt = owned.Sooner(p.WakeAt, t)
+		p.WakeAt = timing.Sooner(p.WakeAt, t)
 		return false
 	}
 	return true

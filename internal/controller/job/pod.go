@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 const (
@@ -80,7 +81,7 @@ func finishTime(pod *corev1.Pod) time.Time {
 		return last
 	}
 	if pod.DeletionTimestamp != nil {
-		return owned.After(pod.DeletionTimestamp.Time, -ptr.Deref(pod.DeletionGracePeriodSeconds, 0))
+		return timing.After(pod.DeletionTimestamp.Time, -ptr.Deref(pod.DeletionGracePeriodSeconds, 0))
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse && !c.LastTransitionTime.IsZero() {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/coracle/coracle/internal/podrefs"
 	"github.com/coracle/coracle/internal/podstatus"
 )
 
@@ -144,16 +145,9 @@ func restarts(pod *corev1.Pod) []int32 {
 		containers = max(containers, status.RestartCount)
 	}
 	for _, status := range pod.Status.InitContainerStatuses {
-		if IsSidecar(pod, status.Name) {
+		if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == status.Name && podrefs.IsSidecar(&c) }) {
 			sidecars = max(sidecars, status.RestartCount)
 		}
 	}
 	return []int32{containers, sidecars}
-}
-
-// IsSidecar reports whether the named init container keeps running beside the others.
-func IsSidecar(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-		return c.Name == name && c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // State is what a decision about one set rests on.
@@ -93,7 +94,7 @@ func status(set *appsv1.ReplicaSet, active []*corev1.Pod, now time.Time) (status
 		if available {
 			status.AvailableReplicas++
 		}
-		wakeAt = owned.Sooner(wakeAt, at)
+		wakeAt = timing.Sooner(wakeAt, at)
 	}
 	return status, wakeAt
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coracle/coracle/internal/controller/owned"
 	"github.com/coracle/coracle/internal/podstatus"
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // State is what a decision about one StatefulSet rests on.
@@ -159,7 +160,7 @@ func (p *planner) healthy(pod *corev1.Pod) bool {
 
 func (p *planner) available(pod *corev1.Pod) bool {
 	available, at := podstatus.Available(pod, p.Set.Spec.MinReadySeconds, p.Now)
-	p.WakeAt = owned.Sooner(p.WakeAt, at)
+	p.WakeAt = timing.Sooner(p.WakeAt, at)
 	return available && pod.Status.Phase == corev1.PodRunning
 }
 

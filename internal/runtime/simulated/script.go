@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/coracle/coracle/internal/podrefs"
 	"github.com/coracle/coracle/internal/quantity"
 )
 
@@ -66,7 +67,7 @@ func scriptOf(pod *v1.Pod, container string) (script, error) {
 	s := script{exitAfter: never, live: true}
 	named := func(c v1.Container) bool { return c.Name == container }
 	main := slices.ContainsFunc(pod.Spec.Containers, named)
-	if i := slices.IndexFunc(pod.Spec.InitContainers, named); i >= 0 && !sidecar(pod.Spec.InitContainers[i]) {
+	if i := slices.IndexFunc(pod.Spec.InitContainers, named); i >= 0 && !podrefs.IsSidecar(&pod.Spec.InitContainers[i]) {
 		s.exitAfter = 0
 	} else if owner := metav1.GetControllerOfNoCopy(pod); main && owner != nil && owner.Kind == "Job" {
 		s.exitAfter = jobTime
@@ -93,10 +94,6 @@ func scriptOf(pod *v1.Pod, container string) (script, error) {
 		}
 	}
 	return s, errors.Join(errs...)
-}
-
-func sidecar(c v1.Container) bool {
-	return c.RestartPolicy != nil && *c.RestartPolicy == v1.ContainerRestartPolicyAlways
 }
 
 func hasContainer(pod *v1.Pod, name string) bool {

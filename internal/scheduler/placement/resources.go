@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 // amounts are quantities of resources: CPU in thousandths, the rest in whole units.
@@ -165,7 +167,7 @@ func hostPortsOf(pod *corev1.Pod) (ports []hostPort) {
 		}
 	}
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if c := &pod.Spec.InitContainers[i]; podrefs.IsSidecar(c) {
 			collect(c)
 		}
 	}

@@ -1,4 +1,5 @@
-package owned
+// Package timing is the arithmetic of waits: wake-up times, back-offs and counts of seconds.
+package timing
 
 import "time"
 
@@ -22,8 +23,11 @@ func Doubling(first, limit time.Duration, failures int) time.Duration {
 	return min(delay, limit)
 }
 
-// After returns the time some seconds after t. A count too large for a Duration gives a time centuries away.
-func After(t time.Time, seconds int64) time.Time {
-	const centuries = 200 * 365 * 24 * 60 * 60
-	return t.Add(time.Duration(min(seconds, centuries)) * time.Second)
+// Seconds converts a count from the API, which allows more than a Duration holds. Such a count becomes a century.
+func Seconds(n int64) time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60
+	return time.Duration(max(min(n, century), -century)) * time.Second
 }
+
+// After returns the time some seconds after t.
+func After(t time.Time, seconds int64) time.Time { return t.Add(Seconds(seconds)) }
