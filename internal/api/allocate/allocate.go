@@ -47,7 +47,7 @@ func Install(ctx context.Context, stores kind.Stores, network netip.Prefix) erro
 	a := newAllocator(network)
 	a.read = func(name types.NamespacedName) (*corev1.Service, error) {
 		obj, err := store.Get(request.WithNamespace(ctx, name.Namespace), name.Name, &metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
+		if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) { // the latter for a name that nothing can have
 			return nil, nil
 		}
 		service, _ := obj.(*corev1.Service)

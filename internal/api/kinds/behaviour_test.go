@@ -30,6 +30,7 @@ func TestBeyondTheRecordings(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *rest.Config){
 		"disabled fields are dropped with a warning": disabledFields,
 		"scaling takes over spec.replicas":           scaleOwnership,
+		"a refused Service holds no port":            refusedService,
 		"random objects get an answer":               randomObjects,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -85,6 +86,22 @@ func scaleOwnership(t *testing.T, config *rest.Config) {
 	}
 	if _, err = deployments.Apply(t.Context(), web, metav1.ApplyOptions{FieldManager: "owner"}); !strings.Contains(fmt.Sprint(err), `"autoscaler" with subresource "scale"`) {
 		t.Errorf("applying the old count gave %v; want a conflict with the autoscaler", err)
+	}
+}
+
+func refusedService(t *testing.T, config *rest.Config) {
+	s := newSession(t, config, "ports")
+	create := func(name string) int {
+		spec := object{"type": "NodePort", "ports": []any{object{"port": 80, "nodePort": 30000}}}
+		return s.call("POST", s.collection("v1", "Service"), object{"metadata": object{"name": name}, "spec": spec}).code
+	}
+	for _, name := range []string{"", "../up", "Not Valid!"} {
+		if code := create(name); code != http.StatusUnprocessableEntity {
+			t.Errorf("a Service named %q got %d; want 422", name, code)
+		}
+	}
+	if code := create("web"); code != http.StatusCreated {
+		t.Errorf("a valid Service on the same port got %d; want 201", code)
 	}
 }
 
