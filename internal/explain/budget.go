@@ -30,8 +30,10 @@ func explainBudget(v *view.View, budget *policyv1.PodDisruptionBudget, e *Explan
 	unhealthy := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
 		return !podstatus.Finished(pod) && (!podstatus.Ready(pod) || pod.DeletionTimestamp != nil)
 	})
-	rule := fmt.Sprintf("minAvailable %s", budget.Spec.MinAvailable)
-	if budget.Spec.MaxUnavailable != nil {
+	rule := "neither minAvailable nor maxUnavailable"
+	if budget.Spec.MinAvailable != nil {
+		rule = fmt.Sprintf("minAvailable %s", budget.Spec.MinAvailable)
+	} else if budget.Spec.MaxUnavailable != nil {
 		rule = fmt.Sprintf("maxUnavailable %s", budget.Spec.MaxUnavailable)
 	}
 	e.show("Arithmetic", "With %s and %s expected, %d must stay healthy. %d are, which leaves %d to evict.",
@@ -46,6 +48,9 @@ func explainBudget(v *view.View, budget *policyv1.PodDisruptionBudget, e *Explan
 		e.is(BudgetUncounted, "allows no eviction until its controller has caught up with its last change")
 	case status.DisruptionsAllowed > 0:
 		e.is(Healthy, "allows %s now", count(status.DisruptionsAllowed, "eviction"))
+	case budget.Spec.MinAvailable == nil && budget.Spec.MaxUnavailable == nil:
+		e.is(BudgetUncounted, "allows no eviction, because it sets %s", rule)
+		e.then("Set one of them.")
 	case status.ExpectedPods == 0:
 		e.is(BudgetUncounted, "allows no eviction, because %s needs the size of a workload, and its pods belong to none", rule)
 		e.then("For pods with no controller, give minAvailable as a number.")

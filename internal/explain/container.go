@@ -53,7 +53,30 @@ func containersOf(pod *corev1.Pod) (all []container) {
 	return all
 }
 
-func (c container) runsOnce() bool { return c.step > 0 && c.RestartPolicy == nil }
+func (c container) isSidecar() bool {
+	return c.step > 0 && c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
+func (c container) runsOnce() bool { return c.step > 0 && !c.isSidecar() }
+
+func (c container) succeeded() bool {
+	return c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
+}
+
+// blame ranks containers that are not ready by how much they say of the pod's state.
+func (c container) blame() int {
+	switch {
+	case c.awaitsTurn():
+		return 1
+	case c.succeeded():
+		return 3
+	case c.status.State.Running == nil:
+		return 4
+	case c.isSidecar() && c.status.Started != nil && *c.status.Started:
+		return 0 // it holds no other container back
+	}
+	return 2
+}
 
 func (c container) String() string {
 	switch {
@@ -85,15 +108,11 @@ func (c container) awaitsTurn() bool {
 
 // troubledContainer explains the first container that keeps the pod from being Ready, and says whether there is one.
 func (p *podCase) troubledContainer() bool {
-	unready := slices.DeleteFunc(containersOf(p.pod), func(c container) bool {
-		ended := c.status.State.Terminated
-		return c.status.Ready || c.runsOnce() && ended != nil && ended.ExitCode == 0
-	})
+	unready := slices.DeleteFunc(containersOf(p.pod), func(c container) bool { return c.status.Ready || c.runsOnce() && c.succeeded() })
 	if len(unready) == 0 {
 		return false
 	}
-	// One that does not run says more than one that runs and is not ready.
-	c := unready[max(slices.IndexFunc(unready, func(c container) bool { return !c.awaitsTurn() && c.status.State.Running == nil }), 0)]
+	c := slices.MaxFunc(unready, func(a, b container) int { return cmp.Compare(a.blame(), b.blame()) })
 	switch reason := c.waitsFor(); {
 	case c.awaitsTurn():
 		p.preparing()
@@ -195,8 +214,16 @@ func exitMeaning(code int32) string {
 
 func (p *podCase) nextRestart(c container) {
 	run := c.lastRun()
-	if policy := p.pod.Spec.RestartPolicy; c.RestartPolicy == nil && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && run.ExitCode == 0) {
-		p.then("It is not restarted, because the pod's restartPolicy is %s.", policy)
+	policy := p.pod.Spec.RestartPolicy
+	if c.RestartPolicy != nil {
+		policy = corev1.RestartPolicy(*c.RestartPolicy)
+	}
+	if len(c.RestartPolicyRules) > 0 {
+		p.v.Gap("The restartPolicyRules of %s are not modelled.", c)
+		return
+	}
+	if policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && run.ExitCode == 0 {
+		p.then("It is not restarted, because its restartPolicy is %s.", policy)
 		return
 	}
 	// The node's message is the only place where the API holds the length of the back-off.
@@ -224,7 +251,7 @@ func (p *podCase) cannotPull(c container) {
 	p.show("Image", "%s", detail)
 	p.quoted = append(p.quoted, "Failed", "InspectFailed", "ErrImageNeverPull")
 	if failure != nil {
-		tries := max(failure.Count, 1)
+		tries := occurrences(failure)
 		p.show("Image", "It has failed %s, last at %s.", count(tries, "time"), when(lastSeen(failure), p.v.Now))
 		p.then("The next pull is due at about %s.", when(lastSeen(failure).Add(p.backOff(int(tries))), p.v.Now))
 	}

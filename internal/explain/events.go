@@ -41,11 +41,19 @@ func lastSeen(event *corev1.Event) time.Time {
 	return cmp.Or(event.LastTimestamp.Time, event.EventTime.Time, event.CreationTimestamp.Time)
 }
 
+func occurrences(event *corev1.Event) int32 {
+	if event.Series != nil {
+		return event.Series.Count
+	}
+	return max(event.Count, 1)
+}
+
 // quote gives an event with its count and its real times, which kubectl's "x2 over 111s" hides.
 func quote(event *corev1.Event, now time.Time) string {
 	times := "at " + when(lastSeen(event), now)
-	if event.Count > 1 {
-		times = fmt.Sprintf("%d times, first at %s and last %s", event.Count, when(event.FirstTimestamp.Time, now), times)
+	if n := occurrences(event); n > 1 {
+		first := cmp.Or(event.FirstTimestamp.Time, event.EventTime.Time, event.CreationTimestamp.Time)
+		times = fmt.Sprintf("%d times, first at %s and last %s", n, when(first, now), times)
 	}
 	return fmt.Sprintf("%s, %s: %s", event.Reason, times, strings.TrimSpace(event.Message))
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -66,16 +67,24 @@ func explainNode(v *view.View, node *corev1.Node, e *Explanation) {
 	}
 }
 
-// showHeartbeat says whether the node has missed some.
-func (e *Explanation) showHeartbeat(v *view.View, node *corev1.Node) (overdue bool) {
+// heartbeat returns when the node last renewed its lease, or the zero time, and whether it has missed some.
+func heartbeat(v *view.View, node *corev1.Node) (renewed time.Time, overdue bool) {
 	lease, err := view.Get[*coordinationv1.Lease](v, corev1.NamespaceNodeLease, node.Name)
 	if err != nil || lease.Spec.RenewTime == nil {
+		return time.Time{}, false
+	}
+	renewed = lease.Spec.RenewTime.Time
+	return renewed, v.Now.Sub(renewed) > 2*v.TimeScale.LeaseRenewal()
+}
+
+// showHeartbeat says whether the node has missed some.
+func (e *Explanation) showHeartbeat(v *view.View, node *corev1.Node) bool {
+	renewed, overdue := heartbeat(v, node)
+	if renewed.IsZero() {
 		return false
 	}
-	renewed, period := lease.Spec.RenewTime.Time, v.TimeScale.LeaseRenewal()
 	e.show("Heartbeat", "Its lease was last renewed at %s. That is due every %s, and %s of silence makes a node NotReady.",
-		when(renewed, v.Now), span(period), span(v.TimeScale.NodeGrace()))
-	overdue = v.Now.Sub(renewed) > 2*period
+		when(renewed, v.Now), span(v.TimeScale.LeaseRenewal()), span(v.TimeScale.NodeGrace()))
 	if overdue && readiness(node).Status == corev1.ConditionTrue {
 		e.then("Unless it reports, it becomes NotReady at about %s.", when(renewed.Add(v.TimeScale.NodeGrace()), v.Now))
 	}
@@ -98,17 +107,29 @@ func (e *Explanation) afterFailure(v *view.View, node *corev1.Node) {
 	}
 }
 
+// eviction says when a pod's stay on a tainted node ends, as the rest of a sentence about it.
+func eviction(v *view.View, pod *corev1.Pod, stay nodelifecycle.Stay) string {
+	limit := v.TimeScale.Of(stay.For)
+	switch {
+	case limit == 0:
+		return "is about to be evicted, because it does not tolerate " + stay.Taint.Key
+	case stay.Taint.TimeAdded == nil:
+		return fmt.Sprintf("is evicted within %s, when its toleration of %s runs out", span(limit), stay.Taint.Key)
+	}
+	from := stay.Taint.TimeAdded.Time
+	if placed := podstatus.Condition(&pod.Status, corev1.PodScheduled); placed != nil && placed.LastTransitionTime.After(from) {
+		from = placed.LastTransitionTime.Time
+	}
+	return fmt.Sprintf("is evicted at %s, when its toleration of %s for %s runs out", when(from.Add(limit), v.Now), stay.Taint.Key, span(limit))
+}
+
 // fate says what a failed node's taints mean for a pod, as the rest of a sentence about it.
 func fate(v *view.View, pod *corev1.Pod, node *corev1.Node) string {
 	if pod.DeletionTimestamp != nil {
 		return "is deleted, and stays Terminating until the node returns, is deleted or is tainted out-of-service"
 	}
 	if stay := nodelifecycle.Tolerance(pod, node.Spec.Taints); stay.Taint != nil {
-		from := readiness(node).LastTransitionTime.Time
-		if stay.Taint.TimeAdded != nil {
-			from = stay.Taint.TimeAdded.Time
-		}
-		return fmt.Sprintf("is evicted at %s, when its toleration of %s for %s runs out", when(from.Add(v.TimeScale.Of(stay.For)), v.Now), stay.Taint.Key, span(v.TimeScale.Of(stay.For)))
+		return eviction(v, pod, stay)
 	}
 	if nodelifecycle.Tolerance(pod, nodelifecycle.Taints(node, true, v.Now)).Taint == nil {
 		return "tolerates the node's failure for good, so it is not evicted"

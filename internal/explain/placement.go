@@ -101,7 +101,11 @@ func (p *podCase) fitsNowhere(d *placement.Decision) {
 		}
 		return
 	}
-	p.is(Unschedulable, "is Pending, because none of the %s can take it", count(len(d.Verdicts), "node"))
+	if len(d.Verdicts) == 1 {
+		p.is(Unschedulable, "is Pending, because the only node cannot take it")
+	} else {
+		p.is(Unschedulable, "is Pending, because none of the %d nodes can take it", len(d.Verdicts))
+	}
 	p.showRejections("Nodes", d.Verdicts)
 	switch preemption := d.Preemption; preemption.Outcome {
 	case placement.Preempts:

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/coracle/coracle/internal/controller/nodelifecycle"
 	"github.com/coracle/coracle/internal/podstatus"
 	"github.com/coracle/coracle/internal/view"
 )
@@ -96,7 +97,10 @@ func (p *podCase) onLostNode() bool {
 		p.is(NodeLost, "is bound to the node %s, which does not exist", name)
 		p.then("Unless such a node joins, the pod is removed within about %s.", span(p.v.TimeScale.Of(time.Minute)))
 		return true
-	case err != nil || readiness(node).Status != corev1.ConditionUnknown:
+	case err != nil:
+		return false
+	case readiness(node).Status != corev1.ConditionUnknown:
+		p.showThreats(node)
 		return false
 	case p.pod.DeletionTimestamp != nil:
 		p.is(NodeLost, "stays Terminating, because its node %s is silent and cannot confirm that the containers have stopped", name)
@@ -108,6 +112,16 @@ func (p *podCase) onLostNode() bool {
 	}
 	p.Because = about(p.v, node, explainNode)
 	return true
+}
+
+// showThreats tells what the pod's own status does not show yet of a node that is not known to be lost.
+func (p *podCase) showThreats(node *corev1.Node) {
+	if renewed, overdue := heartbeat(p.v, node); overdue {
+		p.show("Node", "%s has not reported since %s, so the pod's status may be out of date. See: coracle why node/%[1]s", node.Name, when(renewed, p.v.Now))
+	}
+	if p.pod.DeletionTimestamp == nil && nodelifecycle.Tolerance(p.pod, node.Spec.Taints).Taint != nil {
+		p.then("It %s.", fate(p.v, p.pod, node))
+	}
 }
 
 func (p *podCase) terminating() {
@@ -153,8 +167,9 @@ func (p *podCase) stopping(c container) {
 
 func (p *podCase) finished() {
 	status := p.pod.Status
+	// A sidecar is stopped once the others have ended, so its exit code says nothing.
 	failed := slices.IndexFunc(containersOf(p.pod), func(c container) bool {
-		return c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode != 0
+		return !c.isSidecar() && c.status.State.Terminated != nil && !c.succeeded()
 	})
 	switch {
 	case status.Reason == "Evicted":
@@ -174,17 +189,24 @@ func (p *podCase) finished() {
 
 // preparing explains a pod that has started no container yet.
 func (p *podCase) preparing() {
-	if event := p.cite("FailedMount", "FailedAttachVolume"); event != nil && !p.hasSandbox() {
-		p.is(VolumeMissing, "cannot start, because a volume cannot be mounted: %s", event.Message)
-		p.then("It starts by itself once that is mended.")
-	} else if event := p.cite("FailedCreatePodSandBox"); event != nil && !p.hasSandbox() {
+	steps := []string{"Pulling", "Pulled"}
+	if !p.hasSandbox() {
+		steps = append(steps, "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+	}
+	event := p.events.latest(steps...)
+	if event == nil || event.Reason == "Pulled" {
+		p.is(Starting, "is starting on %s", p.pod.Spec.NodeName)
+		return
+	}
+	switch p.cite(event.Reason); event.Reason {
+	case "Pulling":
+		p.is(Starting, "is starting on %s, which is %s", p.pod.Spec.NodeName, strings.Replace(event.Message, "Pulling", "pulling", 1))
+	case "FailedCreatePodSandBox":
 		p.is(SandboxFailed, "cannot start, because its node cannot set it up: %s", event.Message)
 		p.then("The node keeps trying.")
-	} else if event := p.events.latest("Pulling", "Pulled"); event != nil && event.Reason == "Pulling" {
-		p.cite("Pulling")
-		p.is(Starting, "is starting on %s, which is %s", p.pod.Spec.NodeName, strings.Replace(event.Message, "Pulling", "pulling", 1))
-	} else {
-		p.is(Starting, "is starting on %s", p.pod.Spec.NodeName)
+	default:
+		p.is(VolumeMissing, "cannot start, because a volume cannot be mounted: %s", event.Message)
+		p.then("It starts by itself once that is mended.")
 	}
 }
 

@@ -107,6 +107,10 @@ func (p *podCase) showProbe(c container, r *Probe) {
 		return
 	}
 	p.quoted = append(p.quoted, event.Reason)
+	if running := c.status.State.Running; running != nil && lastSeen(event).Before(running.StartedAt.Time) {
+		p.History = append(p.History, quote(event, p.v.Now), "That event is old: it is from an earlier run of the container.")
+		return
+	}
 	if p.stillFailing(c, r, event) {
 		p.show(title, "%s", quote(event, p.v.Now))
 		return

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/endpointslice"
 
@@ -30,6 +31,8 @@ func explainService(v *view.View, service *corev1.Service, e *Explanation) {
 	case e.heldByFinalizers(v, service):
 	case service.Spec.Type == corev1.ServiceTypeExternalName:
 		e.is(Healthy, "is only a DNS name for %s, so it has no endpoints", service.Spec.ExternalName)
+	case v.Coracle && service.Namespace == metav1.NamespaceSystem && service.Name == "kube-dns":
+		e.is(Healthy, "needs no endpoints, because each node answers its own pods' DNS queries at %s", service.Spec.ClusterIP)
 	case len(service.Spec.Selector) == 0:
 		e.writtenEndpoints(v, service)
 	default:
@@ -74,8 +77,11 @@ func (e *Explanation) selectedEndpoints(v *view.View, service *corev1.Service) {
 	case len(selected) == 0:
 		e.is(SelectorMismatch, "has no endpoints, because no pod in namespace %s has the labels %s", service.Namespace, selector)
 		e.showNearMisses(service, all)
+	case len(ready) == 0 && len(selected) == 1:
+		e.is(NoReadyPods, "has no ready endpoints, because the only pod that it selects is not Ready")
+		e.Because = about(v, selected[0], explainPod)
 	case len(ready) == 0:
-		e.is(NoReadyPods, "has no ready endpoints, because none of the %s that it selects is Ready", count(len(selected), "pod"))
+		e.is(NoReadyPods, "has no ready endpoints, because none of the %d pods that it selects is Ready", len(selected))
 		e.Because = about(v, selected[max(slices.IndexFunc(selected, podstatus.Active), 0)], explainPod)
 	default:
 		e.is(Healthy, "sends traffic to %d of the %s that it selects", len(ready), count(len(selected), "pod"))
