@@ -42,7 +42,7 @@ func edit(path string, change func(root *yaml.Node) bool) error {
 	if err := errors.Join(encoder.Encode(document), encoder.Close()); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return atomicfile.Write(path, out.Bytes(), mode)
+	return keepingOwner(path, func() error { return atomicfile.Write(path, out.Bytes(), mode) })
 }
 
 // followLinks finds the file behind a symbolic link, even one that does not exist yet.
