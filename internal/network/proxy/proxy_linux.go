@@ -136,6 +136,12 @@ func (p *Proxy) rebuild() (err error) {
 			return err
 		}
 	}
+	// An earlier table may have led flows to endpoints that have gone since. DNS leaves no flows.
+	for f := range p.claims {
+		if f.Protocol == corev1.ProtocolUDP && f.Address.Addr() != p.config.DNS {
+			udp[f.Address] = true
+		}
+	}
 	if err := p.rules.activate(); err != nil {
 		return err
 	}
