@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -59,10 +60,16 @@ func (c Cluster) awaitCluster(ctx context.Context, described *spec.Cluster, befo
 	})
 }
 
-func (c Cluster) awaitNode(ctx context.Context, described *spec.Cluster, before control.State, name string, since time.Time) error {
+// awaitNodes waits until each node is Ready, and has renewed its lease after its time.
+func (c Cluster) awaitNodes(ctx context.Context, described *spec.Cluster, before control.State, since map[string]time.Time) error {
 	return c.await(ctx, described, before, func(ctx context.Context, w *watcher) error {
 		nodes := w.watchNodes(ctx)
-		return w.until(ctx, func() string { return nodes.firstUnready([]string{name}, 0, since) })
+		for _, name := range slices.Sorted(maps.Keys(since)) {
+			if err := w.until(ctx, func() string { return nodes.firstUnready([]string{name}, 0, since[name]) }); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -60,7 +60,7 @@ func (c Cluster) AddNode(ctx context.Context, node spec.Node) (name string, err 
 		}
 		state, err := c.reload(ctx, described)
 		if err == nil {
-			err = c.awaitNode(ctx, described, state, node.Name, began)
+			err = c.awaitNodes(ctx, described, state, map[string]time.Time{node.Name: began})
 		}
 		if err != nil {
 			return errors.Join(err, c.dropNode(context.WithoutCancel(ctx), described, node.Name))
@@ -152,10 +152,10 @@ func (c Cluster) Operate(ctx context.Context, name string, actions ...control.Ac
 		if err != nil {
 			return err
 		}
-		var since time.Time
+		before, began := state, time.Now()
 		for _, action := range actions {
-			if action == control.Start && !state.Node(name).On {
-				since = time.Now()
+			if action == control.Start {
+				before, began = state, time.Now()
 			}
 			if state, err = control.Ask(ctx, c.Dir, control.Request{Action: action, Node: name}); err != nil {
 				return err
@@ -164,7 +164,7 @@ func (c Cluster) Operate(ctx context.Context, name string, actions ...control.Ac
 		if node = state.Node(name); !node.On || node.Partitioned {
 			return nil
 		}
-		return c.awaitNode(ctx, described, state, name, since)
+		return c.awaitReturn(ctx, described, before, []string{name}, began)
 	})
 	return node, err
 }

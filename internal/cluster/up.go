@@ -96,16 +96,27 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	if err = c.startSupervisor(api); err == nil {
 		err = c.awaitCluster(ctx, described, control.State{}, began)
 	}
+	if err == nil {
+		err = c.publish(described)
+	}
 	if err != nil {
 		return errors.Join(err, c.stop())
 	}
-	return c.publish(described)
+	return nil
 }
 
 func (c Cluster) revive(ctx context.Context, described *spec.Cluster) error {
 	c.Progress.Note("Cluster %q is running; starting whatever in it is not", described.Name)
+	began := time.Now()
+	before, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
+	if err != nil {
+		return err
+	}
 	state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Revive})
 	if err != nil {
+		return err
+	}
+	if err := c.awaitReturn(ctx, described, before, NodeNames(described), began); err != nil {
 		return err
 	}
 	if err := c.awaitCluster(ctx, described, state, time.Time{}); err != nil {

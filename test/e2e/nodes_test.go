@@ -97,6 +97,24 @@ func TestARebootedNodeRunsPodsAgain(t *testing.T) {
 	ns.AwaitReady("run=after", 1)
 }
 
+func TestUpAndNodeStartBringBackANodeWhateverTheAPIShows(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "--workers", "1")
+	ns, node := c.Namespace(t), c.Node("worker")
+	bootID := []string{"get", "node", node, "-o", "jsonpath={.status.nodeInfo.bootID}"}
+	before := ns.Kubectl(bootID...)
+	c.Run(t, "coracle", "node", "kill", node)
+	c.Run(t, "coracle", "up")
+	if after := ns.Kubectl(bootID...); after == before {
+		t.Errorf("up returned before the node had booted: its boot id is still %q", after)
+	}
+	for _, command := range [][]string{{"coracle", "up"}, {"coracle", "node", "start", node}} {
+		ns.Kubectl("delete", "node", node)
+		c.Run(t, command...)
+		ns.AwaitOutput(node+` +Ready `, "get", "node", node)
+	}
+}
+
 func TestNodesAreAddedAndRemoved(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "--workers", "1")

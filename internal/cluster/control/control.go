@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -78,6 +79,11 @@ func (s State) Node(name string) Node {
 		}
 	}
 	return Node{Name: name}
+}
+
+// HasAgent says whether a node's agent runs.
+func (s State) HasAgent(node string) bool {
+	return slices.ContainsFunc(s.Parts, func(part Part) bool { return part.Name == spec.Agent && part.Node == node && part.PID != 0 })
 }
 
 type reply struct {
