@@ -25,6 +25,7 @@ func subjects() []subject {
 		namespaced(explainPod, "po"),
 		clusterWide(explainNode, "no"),
 		namespaced(explainService, "svc"),
+		namespaced(explainAutoscaler, "hpa"),
 		namespaced(explainBudget, "pdb"),
 		namespaced(explainClaim, "pvc"),
 		namespaced(explainDeployment, "deploy"),

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,7 +22,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/explain"
 	"github.com/coracle/coracle/internal/testenv"
+	"github.com/coracle/coracle/internal/view"
 )
 
 // scaled is a Deployment named web, on simulated nodes, whose pods each request 100m and use 80m and 10Mi.
@@ -192,4 +195,33 @@ func TestAutoscalerFollowsCustomAndExternalMetrics(t *testing.T) {
 	s.await(6, "pods metric qps above target")
 	level.Store(1)
 	s.await(1)
+}
+
+func TestWhyAnAutoscalerHoldsItsSize(t *testing.T) {
+	s := startScaled(t)
+	seen := must(view.Connect(t.Context(), s.Config))(t)
+	why := func(cause explain.Cause, words ...string) {
+		t.Helper()
+		testenv.Eventually(t, "why names "+string(cause), func() error {
+			e, text := must(explain.Why(seen.View(t.Context()), "hpa", s.ns, "web"))(t), new(strings.Builder)
+			e.Print(text)
+			if e.Cause != cause || len(e.Gaps) > 0 || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text.String(), word) }) {
+				return fmt.Errorf("it names %s and says:\n%s", e.Cause, text)
+			}
+			return nil
+		})
+	}
+	s.autoscale("web", "absent", cpuTarget(40))
+	why(explain.NoScaleTarget, `"absent" not found`)
+	s.autoscale("web", "web", "{type: Resource, resource: {name: memory, target: {type: Utilization, averageUtilization: 50}}}")
+	why(explain.NoMetrics, "missing request for memory")
+	s.autoscale("web", "web", cpuTarget(40))
+	why(explain.ScalingLimited, "maximum of 6 replicas", "cpu is 80% against a target of 40%, a ratio of 2.00.", "6 pods times 2.00, rounded up, asks for 12.")
+	check(t, s.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/autoscaling/v2/namespaces", s.ns, "horizontalpodautoscalers/web").
+		Body([]byte(`{"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 3600}}}}`)).Do(t.Context()).Error())
+	s.autoscale("web", "web", cpuTarget(160))
+	why(explain.Stabilizing, "at 6 replicas although its metrics ask for 3", "in the last 24s", "12 was asked for at", "the size changes in the first period after")
+	s.autoscale("web", "web", cpuTarget(75))
+	s.autoscale("rival", "web", cpuTarget(75))
+	why(explain.SharedTarget, "rival", "within the tolerance")
 }

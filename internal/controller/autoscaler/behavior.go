@@ -19,13 +19,14 @@ const (
 // History is what an autoscaler remembers between decisions. It is never changed in place.
 type History struct {
 	// Recommendations are the sizes that metrics asked for, and Changes the replicas added or (if negative) taken away.
-	Recommendations, Changes []Entry
+	Recommendations []Entry `json:"recommendations"`
+	Changes         []Entry `json:"changes"`
 }
 
 // Entry is a number of replicas at a time.
 type Entry struct {
-	Replicas int32
-	At       time.Time
+	Replicas int32     `json:"replicas"`
+	At       time.Time `json:"at"`
 }
 
 // startedAt makes a new autoscaler, or a restarted controller, wait a whole window before scaling down.
@@ -54,8 +55,6 @@ func (s State) rules() (up, down *autoscalingv2.HPAScalingRules) {
 	return s.Spec.Behavior.ScaleUp, s.Spec.Behavior.ScaleDown
 }
 
-func (s State) ago(d time.Duration) time.Time { return s.Now.Add(-s.TimeScale.Of(d)) }
-
 // damp turns the size that metrics ask for into the size to take now.
 func (d *Decision) damp(s State, wanted int32) {
 	stable := d.stabilize(s, wanted)
@@ -74,16 +73,15 @@ func (d *Decision) damp(s State, wanted int32) {
 
 // stabilize moves only as far as every recommendation in the window agrees.
 func (d *Decision) stabilize(s State, wanted int32) int32 {
-	upRules, downRules := s.rules()
-	upWindow, downWindow := window(upRules, 0), window(downRules, defaultDownWindow)
-	past := since(d.History.Recommendations, s.ago(max(upWindow, downWindow)))
+	upWindow, downWindow := s.Windows()
+	past := since(d.History.Recommendations, s.Now.Add(-max(upWindow, downWindow)))
 	d.History.Recommendations = append(past, Entry{wanted, s.Now})
 	lowest, highest := wanted, wanted
 	for _, e := range past {
-		if e.At.After(s.ago(upWindow)) {
+		if s.Now.Sub(e.At) < upWindow {
 			lowest = min(lowest, e.Replicas)
 		}
-		if e.At.After(s.ago(downWindow)) {
+		if s.Now.Sub(e.At) < downWindow {
 			highest = max(highest, e.Replicas)
 		}
 	}
@@ -91,6 +89,12 @@ func (d *Decision) stabilize(s State, wanted int32) int32 {
 		return highest // even if that is above the present size
 	}
 	return min(max(s.current(), lowest), highest)
+}
+
+// Windows are the stabilization windows, in real time.
+func (s State) Windows() (up, down time.Duration) {
+	upRules, downRules := s.rules()
+	return s.TimeScale.Of(window(upRules, 0)), s.TimeScale.Of(window(downRules, defaultDownWindow))
 }
 
 func window(rules *autoscalingv2.HPAScalingRules, otherwise time.Duration) time.Duration {
@@ -132,7 +136,7 @@ func (s State) furthest(rules *autoscalingv2.HPAScalingRules, direction float64)
 	var reach []float64 // times direction, so that more is always further
 	for _, policy := range rules.Policies {
 		start := float64(s.current())
-		for _, change := range since(s.History.Changes, s.ago(time.Duration(policy.PeriodSeconds)*time.Second)) {
+		for _, change := range since(s.History.Changes, s.Now.Add(-s.TimeScale.Of(time.Duration(policy.PeriodSeconds)*time.Second))) {
 			start -= float64(change.Replicas)
 		}
 		end := start + direction*float64(policy.Value)

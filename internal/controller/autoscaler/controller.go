@@ -55,6 +55,7 @@ func New(env controller.Env) (*Controller, error) {
 		events:      env.Recorder("horizontal-pod-autoscaler"),
 	}
 	c.Loop = controller.NewLoop("horizontal-pod-autoscaler", workers, c.sync)
+	env.Routes.HandleFunc("GET "+HistoryPath+"{namespace}/{name}", c.memory.serveHistory)
 	c.Await(env.Informers.Core().V1().Pods().Informer())
 	controller.Watch(c.Loop, c.autoscalers, func(old, cur *autoscaler) {
 		switch {

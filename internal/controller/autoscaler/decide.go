@@ -40,6 +40,8 @@ type Decision struct {
 	Failed bool
 	// Proposals has one for each metric, if they were looked at.
 	Proposals []Proposal
+	// Wanted is the largest of them, before the windows and limits.
+	Wanted int32
 	// Conditions are in the order of their finding; a later one replaces an earlier of its type.
 	Conditions []Condition
 	Warnings   []Finding
@@ -72,6 +74,16 @@ func Decide(s State) Decision {
 		d.Replicas, d.Why = s.minReplicas(), "Current number of replicas below Spec.MinReplicas"
 	}
 	return d
+}
+
+// Finding is the last word on one of the conditions, or the zero value.
+func (d *Decision) Finding(kind autoscalingv2.HorizontalPodAutoscalerConditionType) (f Finding) {
+	for _, c := range d.Conditions {
+		if c.Type == kind {
+			f = c.Finding
+		}
+	}
+	return f
 }
 
 func (d *Decision) note(c Condition) { d.Conditions = append(d.Conditions, c) }
@@ -129,7 +141,8 @@ func (d *Decision) followMetrics(s State) {
 		return // the API server gives every autoscaler a metric
 	}
 	d.note(active(true, findingf(ValidMetricFound, "the HPA was able to successfully calculate a replica count from %s", largest.Metric)))
-	d.damp(s, largest.Replicas)
+	d.Wanted = largest.Replicas
+	d.damp(s, d.Wanted)
 	if largest.Replicas > s.current() {
 		d.Why = largest.Metric + " above target"
 	} else if largest.Replicas < s.current() {

@@ -1,6 +1,8 @@
 package autoscaler
 
 import (
+	"encoding/json"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -39,6 +41,20 @@ func (m *memories) update(hpa *autoscaler, change func(*remembered)) {
 		byName[hpa.Name] = &remembered{uid: hpa.UID}
 	}
 	change(byName[hpa.Name])
+}
+
+// HistoryPath, with NAMESPACE/NAME after it, is where a Coracle cluster serves an autoscaler's History.
+const HistoryPath = "/coracle/autoscalers/"
+
+func (m *memories) serveHistory(w http.ResponseWriter, r *http.Request) {
+	var history History
+	m.mu.Lock()
+	if known := m.all[r.PathValue("namespace")][r.PathValue("name")]; known != nil {
+		history = known.history
+	}
+	m.mu.Unlock()
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(history) // only the client can fail it
 }
 
 func (m *memories) forget(key controller.Key) {

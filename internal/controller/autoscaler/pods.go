@@ -84,7 +84,7 @@ func (s State) forAverage(name corev1.ResourceName, target *resource.Quantity, r
 	}
 	current := autoscalingv2.MetricValueStatus{AverageValue: quantity(c.average(), name)}
 	ratio := func() float64 { return float64(c.average()) / float64(target.MilliValue()) }
-	return outcome{s.size(c, ratio, func(*corev1.Pod) int64 { return target.MilliValue() }), current}, nil
+	return s.size(c, current, ratio, func(*corev1.Pod) int64 { return target.MilliValue() }), nil
 }
 
 func (s State) forUtilization(name corev1.ResourceName, container string, target int32, r Reading) (outcome, error) {
@@ -111,13 +111,13 @@ func (s State) forUtilization(name corev1.ResourceName, container string, target
 	percent := func() int32 { return int32(min(float64(c.total())*100/float64(requested()), math.MaxInt32)) }
 	current := autoscalingv2.MetricValueStatus{AverageUtilization: new(percent()), AverageValue: quantity(c.average(), name)}
 	ratio := func() float64 { return float64(percent()) / float64(target) }
-	return outcome{s.size(c, ratio, func(pod *corev1.Pod) int64 { return requests[pod] * int64(max(target, 100)) / 100 }), current}, nil
+	return s.size(c, current, ratio, func(pod *corev1.Pod) int64 { return requests[pod] * int64(max(target, 100)) / 100 }), nil
 }
 
 // size multiplies the pods by ratio, which it asks again after adding to c.measured.
 // Pods without a trusted reading are given whichever value argues against
 // the change: busy before scaling down, and idle before scaling up.
-func (s State) size(c census, ratio func() float64, busy func(*corev1.Pod) int64) int32 {
+func (s State) size(c census, current autoscalingv2.MetricValueStatus, ratio func() float64, busy func(*corev1.Pod) int64) outcome {
 	first, trusted := ratio(), len(c.measured)
 	if first < 1 {
 		for _, pod := range c.missing {
@@ -131,10 +131,14 @@ func (s State) size(c census, ratio func() float64, busy func(*corev1.Pod) int64
 	second := ratio()
 	replicas := roundUp(second * float64(len(c.measured)))
 	reversed := first < 1 && (second > 1 || replicas > s.current()) || first > 1 && (second < 1 || replicas < s.current())
-	if s.tolerates(second) || len(c.measured) > trusted && reversed {
-		return s.current()
+	w := Working{
+		Pods: len(c.measured), Ratio: second, Missing: len(c.missing), Unready: len(c.unready),
+		Tolerated: s.tolerates(second), Reversed: len(c.measured) > trusted && reversed,
 	}
-	return replicas
+	if w.Tolerated || w.Reversed {
+		replicas = s.current()
+	}
+	return outcome{replicas, current, w}
 }
 
 // request is what a pod, or one of its containers, requests for as long as it runs.

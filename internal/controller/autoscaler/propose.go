@@ -38,6 +38,7 @@ type Proposal struct {
 	Metric   string
 	Replicas int32
 	Status   autoscalingv2.MetricStatus
+	Working  Working
 	// Failure, if set, is why the metric asks for nothing.
 	Failure *Finding
 
@@ -45,10 +46,21 @@ type Proposal struct {
 	kind string
 }
 
+// Working is the sum behind a proposal: Pods times Ratio, rounded up, unless it is set aside.
+type Working struct {
+	Pods  int
+	Ratio float64
+	// Missing and Unready count the pods without a reading that can be trusted.
+	Missing, Unready int
+	// Tolerated sets it aside because Ratio is near 1, and Reversed because the values assumed for those pods turn it round.
+	Tolerated, Reversed bool
+}
+
 // outcome is a size, and the value that led to it.
 type outcome struct {
 	replicas int32
 	current  autoscalingv2.MetricValueStatus
+	working  Working
 }
 
 var (
@@ -90,7 +102,7 @@ func (s State) propose(metric autoscalingv2.MetricSpec, r Reading) Proposal {
 	default:
 		p.kind, reason, err = "metric", InvalidMetricSourceType, fmt.Errorf("unknown metric source type %q", metric.Type)
 	}
-	if p.Replicas = o.replicas; err != nil {
+	if p.Replicas, p.Working = o.replicas, o.working; err != nil {
 		p.Status, p.Failure = autoscalingv2.MetricStatus{}, &Finding{reason, err.Error()}
 	}
 	return p
@@ -150,12 +162,15 @@ func failedTo(err error, format string, args ...any) error {
 // forTotal grows the ready pods by the ratio of one value to its target.
 func (s State) forTotal(target *resource.Quantity, r Reading) (outcome, error) {
 	o := outcome{replicas: s.current(), current: autoscalingv2.MetricValueStatus{Value: quantity(r.Total, "")}}
-	switch ratio := float64(r.Total) / float64(target.MilliValue()); {
+	ratio := float64(r.Total) / float64(target.MilliValue())
+	o.working = Working{Pods: max(int(s.current()), 1), Ratio: ratio}
+	switch {
 	case r.Err != nil:
 		return o, r.Err
 	case s.current() == 0:
 		o.replicas = roundUp(ratio)
 	case s.tolerates(ratio):
+		o.working.Tolerated = true
 	case len(s.Pods) == 0:
 		return o, fmt.Errorf("unable to calculate ready pods: %w", errNoPods)
 	default:
@@ -165,7 +180,7 @@ func (s State) forTotal(target *resource.Quantity, r Reading) (outcome, error) {
 				ready++
 			}
 		}
-		o.replicas = roundUp(ratio * float64(ready))
+		o.replicas, o.working.Pods = roundUp(ratio*float64(ready)), ready
 	}
 	return o, nil
 }
@@ -175,7 +190,8 @@ func (s State) forShare(target *resource.Quantity, r Reading) (outcome, error) {
 	pods, needed := s.Scale.Status.Replicas, float64(r.Total)/float64(target.MilliValue())
 	each := int64(math.Ceil(float64(r.Total) / float64(max(pods, 1))))
 	o := outcome{replicas: pods, current: autoscalingv2.MetricValueStatus{AverageValue: quantity(each, "")}}
-	if pods == 0 || !s.tolerates(needed/float64(pods)) {
+	o.working = Working{Pods: int(max(pods, 1)), Ratio: needed / float64(max(pods, 1))}
+	if o.working.Tolerated = pods > 0 && s.tolerates(o.working.Ratio); !o.working.Tolerated {
 		o.replicas = roundUp(needed)
 	}
 	return o, r.Err
