@@ -51,6 +51,9 @@ func podRow(pod *corev1.Pod) []any {
 	}
 }
 
+// PodStatus is a pod's STATUS column.
+func PodStatus(pod *corev1.Pod) string { return summarizePod(pod).status }
+
 func summarizePod(pod *corev1.Pod) podSummary {
 	s := podSummary{status: cmp.Or(pod.Status.Reason, string(pod.Status.Phase)), total: len(pod.Spec.Containers)}
 	if c := podCondition(pod, corev1.PodScheduled); c != nil && c.Reason == corev1.PodReasonSchedulingGated {
