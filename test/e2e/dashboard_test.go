@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -140,7 +141,7 @@ spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, minRe
 	b.await(`$('[data-node=%q]').dataset.state === "Ready"`, worker)
 	b.press("Cut power")
 	b.await(`$(".output").innerText.includes("Done.")`)
-	if status := c.Run(t, "coracle", "status"); !strings.Contains(status, " off") {
+	if status := c.Run(t, "coracle", "status"); !regexp.MustCompile(worker + ` .*\boff\b`).MatchString(status) {
 		t.Errorf("no node is off:\n%s", status)
 	}
 

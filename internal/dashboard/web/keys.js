@@ -32,10 +32,15 @@ function neighbour(key, from) {
 
 /** @param {() => void} escape */
 export function listenToKeys(escape) {
+  // Boxes arrive in any order, so the stop follows the first one until the user has been in the map.
+  let visited = false;
   map.addEventListener("drawn", () => {
-    if (!stop?.isConnected || stop.closest("[hidden]")) makeStop(visible("button")[0]);
+    if (!visited || !stop?.isConnected || stop.closest("[hidden]")) makeStop(visible("button")[0]);
   });
-  map.addEventListener("focusin", (event) => makeStop(/** @type {HTMLElement} */ (event.target)));
+  map.addEventListener("focusin", (event) => {
+    visited = true;
+    makeStop(/** @type {HTMLElement} */ (event.target));
+  });
   map.addEventListener("keydown", (event) => {
     const next = event.altKey ? undefined : neighbour(event.key, /** @type {HTMLElement} */ (event.target));
     if (next) event.preventDefault();
