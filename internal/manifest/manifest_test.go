@@ -1,0 +1,70 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/coracle/coracle/internal/textfile"
+)
+
+const pod = `apiVersion: v1
+kind: Pod
+metadata:
+  name: web
+spec:
+  containers:
+  - name: c
+    image: nginx
+    resources:
+      requests:
+        cpu: 250m
+`
+
+func describe(text string) string {
+	clean, err := textfile.Decode([]byte(text))
+	var workloads []Workload
+	if err == nil {
+		workloads, err = Workloads(clean)
+	}
+	if err != nil {
+		return err.Error()
+	}
+	var found []string
+	for _, w := range workloads {
+		found = append(found, fmt.Sprintf("%s %s/%s %s", w.Kind, w.Pod.Namespace, w.Name, w.Pod.Spec.Containers[0].Resources.Requests.Cpu()))
+	}
+	return strings.Join(found, ", ")
+}
+
+func TestWorkloads(t *testing.T) {
+	const spec = `{containers: [{name: c, image: i, resources: {requests: {cpu: 0.5}}}]}`
+	edit := func(old, new string) string { return strings.Replace(pod, old, new, 1) }
+	for text, want := range map[string]string{
+		pod: "Pod /web 250m",
+		"\ufeff" + strings.ReplaceAll(pod, "\n", "\r\n"):                           "Pod /web 250m",
+		"---\n# none\n---\n{apiVersion: v1, kind: Service}\n---\n" + pod + "---\n": "Pod /web 250m",
+		pod + "  hostNetwork: yes\n":                                               "Pod /web 250m",
+		`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "j"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}]}`: "Pod /j 0",
+		pod + "---\n{apiVersion: batch/v1, kind: CronJob, metadata: {name: n, namespace: ns}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":                    "line 13: metadata.name cannot be true or false",
+		pod + "---\n{apiVersion: batch/v1, kind: CronJob, metadata: {name: c, namespace: ns}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":                    "Pod /web 250m, CronJob ns/c 500m",
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, labels: &l {a: b}}, spec: {template: {metadata: {labels: *l}, spec: " + spec + "}}}":                        "Deployment /d 500m",
+
+		"":                                    "it has no pod or pod template; it has no objects",
+		"hello":                               "line 1: this is not a Kubernetes object",
+		edit("kind: Pod", "kind: Deploymnet"): "it has no pod or pod template; it has Deploymnet (did you mean Deployment?)",
+		edit("    image", "     image"):       "line 8: mapping values are not allowed",
+		edit("    resources:\n      requests:\n        cpu", "  resource:\n    requests:\n      cpu"): `line 9: unknown field "spec.resource"; check its spelling and its indentation`,
+		edit("      requests:\n        cpu", "    requests:\n      cpu"):                              `line 10: unknown field "spec.containers[0].requests"`,
+		edit("  - name", "    name"):                 "line 6: spec.containers cannot be a mapping",
+		edit("250m", "1 core"):                       `line 11: cpu is "1 core", which is not a quantity`,
+		edit("250m", "-1"):                           "line 11: spec.containers[0].resources.requests[cpu]: Invalid value",
+		pod + "        cpu: 1\n":                     `line 12: mapping key "cpu" already defined at line 11`,
+		"{apiVersion: apps/v1, kind: Deployment}":    "line 1: Deployment  has no spec.template",
+		"{apiVersion: v1, kind: Pod, spec: &a [*a]}": "anchor 'a' value contains itself",
+	} {
+		if got := describe(text); !strings.HasPrefix(got, want) {
+			t.Errorf("%q:\ngot  %s\nwant %s", text, got, want)
+		}
+	}
+}
