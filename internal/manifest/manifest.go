@@ -91,7 +91,7 @@ func suggestKind(kind string) string {
 }
 
 func read(kind string, object *yaml.Node) (Workload, error) {
-	w := Workload{Kind: kind, Name: cmp.Or(scalar(object, "metadata.name"), scalar(object, "metadata.generateName"))}
+	w := Workload{Kind: kind, Name: cmp.Or(scalar(object, "metadata.name"), scalar(object, "metadata.generateName"), "unnamed")}
 	w.HasClaimTemplates = child(object, "spec.volumeClaimTemplates[0]") != nil
 	// The whole object is checked if its type is known, since a misplaced line may have fallen outside the template.
 	if whole, err := scheme.Scheme.New(schema.FromAPIVersionAndKind(scalar(object, "apiVersion"), kind)); err == nil {
@@ -108,7 +108,7 @@ func read(kind string, object *yaml.Node) (Workload, error) {
 		return w, err
 	}
 	w.Pod = &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(w.Name, "copy"), Namespace: scalar(object, "metadata.namespace"), Labels: pod.Labels, Annotations: pod.Annotations},
+		ObjectMeta: metav1.ObjectMeta{Name: w.Name, Namespace: scalar(object, "metadata.namespace"), Labels: pod.Labels, Annotations: pod.Annotations},
 		Spec:       pod.Spec,
 	}
 	defaulted := w.Pod.Spec.DeepCopy()

@@ -60,7 +60,7 @@ func TestWorkloads(t *testing.T) {
 		edit("250m", "1 core"):                       `line 11: cpu is "1 core", which is not a quantity`,
 		edit("250m", "-1"):                           "line 11: spec.containers[0].resources.requests[cpu]: Invalid value",
 		pod + "        cpu: 1\n":                     `line 12: mapping key "cpu" already defined at line 11`,
-		"{apiVersion: apps/v1, kind: Deployment}":    "line 1: Deployment  has no spec.template",
+		"{apiVersion: apps/v1, kind: Deployment}":    "line 1: Deployment unnamed has no spec.template",
 		"{apiVersion: v1, kind: Pod, spec: &a [*a]}": "anchor 'a' value contains itself",
 	} {
 		if got := describe(text); !strings.HasPrefix(got, want) {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/coracle/coracle/internal/disruption"
 	"github.com/coracle/coracle/internal/podstatus"
 	"github.com/coracle/coracle/internal/scheduler/placement"
 	"github.com/coracle/coracle/internal/testenv"
@@ -70,10 +71,15 @@ func (lab *drainLab) unrest(v *view.View, pods []*corev1.Pod) error {
 	if err := lab.missingPods(v, pods); err != nil {
 		return err
 	}
-	for _, budget := range inLab[*policyv1.PodDisruptionBudget](lab, v) {
-		status := budget.Status
+	budgets := inLab[*policyv1.PodDisruptionBudget](lab, v)
+	for _, budget := range budgets {
+		status, covered := budget.Status, podsOfApp(pods, budget.Spec.Selector.MatchLabels["app"])
+		// Upstream updates only one of the budgets that overlap, and no eviction looks at their status.
+		if len(covered) > 0 && len(disruption.Covering(covered[0], budgets)) > 1 {
+			continue
+		}
 		failed := len(status.Conditions) > 0 && status.Conditions[0].Reason == policyv1.SyncFailedReason
-		if !failed && (status.ObservedGeneration == 0 || len(status.DisruptedPods) > 0 || int(status.CurrentHealthy) != readyAmong(podsOfApp(pods, budget.Spec.Selector.MatchLabels["app"]))) {
+		if !failed && (status.ObservedGeneration == 0 || len(status.DisruptedPods) > 0 || int(status.CurrentHealthy) != readyAmong(covered)) {
 			return fmt.Errorf("budget %s is behind: %+v", budget.Name, status)
 		}
 	}
