@@ -1,42 +1,20 @@
 package demo
 
 import (
-	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/coracle/coracle/internal/imagebuild"
 )
 
-// ServeCommand, under `coracle demo`, is what the tour's containers run.
-const ServeCommand = "serve"
-
 const imageName = "web:demo"
-
-// Serve is the tour's web server.
-func Serve(ctx context.Context, log io.Writer) error {
-	pod, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Addr: ":80", ReadHeaderTimeout: time.Minute}
-	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "Hello from %s\n", pod) })
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	fmt.Fprintf(log, "%s is serving on port 80, as process %d\n", pod, os.Getpid())
-	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
 
 // writeImage packs this program, with the C libraries that it has loaded, as a web server.
 func writeImage(path, program string) error {
@@ -52,7 +30,7 @@ func writeImage(path, program string) error {
 	return errors.Join(imagebuild.Image{
 		Tags:     []string{imageName},
 		Programs: programs,
-		Config:   v1.Config{Entrypoint: []string{"/bin/coracle", "demo", ServeCommand}, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/lib"}},
+		Config:   v1.Config{Entrypoint: []string{"coracle", "demo", AppCommand}, Cmd: []string{"serve"}, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/lib"}},
 	}.Write(file), file.Close())
 }
 

@@ -40,7 +40,7 @@ type Stage struct {
 }
 
 // Run gives a tour, and removes its cluster however the tour ends.
-func Run(ctx context.Context, tour func(*Stage), audience Audience) error {
+func Run(ctx context.Context, tour Tour, audience Audience) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func Run(ctx context.Context, tour func(*Stage), audience Audience) error {
 	}
 	s := &Stage{ctx: ctx, audience: audience, program: program, dir: dir}
 	if s.err = writeImage(filepath.Join(dir, "web.tar"), program); s.err == nil {
-		tour(s)
+		tour.give(s)
 	}
 	if out, err := s.command(context.WithoutCancel(ctx), "coracle delete").CombinedOutput(); err != nil {
 		return errors.Join(s.err, fmt.Errorf("delete the tour's cluster in %s: %w: %s", dir, err, out))
@@ -143,6 +143,23 @@ func (s *Stage) Show(line string) {
 	s.fail(line, cmd.Run())
 }
 
+// Apply shows a manifest, and applies it from a file of this name.
+func (s *Stage) Apply(file, manifest string) {
+	if s.err != nil {
+		return
+	}
+	manifest = strings.TrimPrefix(manifest, "\n")
+	s.prompt("cat " + file)
+	fmt.Fprint(s.audience.Out, manifest)
+	s.err = os.WriteFile(filepath.Join(s.dir, file), []byte(manifest), 0o600)
+	s.Show("kubectl apply -f " + file)
+}
+
+// Find returns the first match of pattern in a command's output, once there is one. It shows nothing.
+func (s *Stage) Find(line, pattern string) string {
+	return string(regexp.MustCompile(pattern).Find(s.await(line, pattern)))
+}
+
 // ShowWhen runs a command until its output matches want, and shows that run.
 func (s *Stage) ShowWhen(line, want string) {
 	if out := s.await(line, want); s.err == nil {
@@ -163,9 +180,10 @@ func (s *Stage) await(line, want string) []byte {
 	ctx, cancel := context.WithTimeout(s.ctx, patience)
 	defer cancel()
 	var last []byte
-	for pattern := regexp.MustCompile(want); s.err == nil; time.Sleep(100 * time.Millisecond) {
-		out, err := s.command(ctx, line).CombinedOutput()
-		if err == nil && pattern.Match(out) {
+	for pattern := regexp.MustCompile(want); s.err == nil; time.Sleep(250 * time.Millisecond) {
+		out, _ := s.command(ctx, line).CombinedOutput()
+		// A rehearsal that finds harm exits with 1, so only the output counts.
+		if pattern.Match(out) {
 			return out
 		}
 		if ctx.Err() != nil {

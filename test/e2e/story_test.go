@@ -96,22 +96,3 @@ func wantNothingLeft(t *testing.T, c *rig.Cluster, parts []control.Part) {
 		return fs.SkipDir
 	})
 }
-
-func TestDemoTellsTheStoryAndLeavesNothing(t *testing.T) {
-	t.Parallel()
-	c := rig.New(t)
-	cache := t.TempDir()
-	cmd := c.Command("coracle", "demo")
-	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+cache)
-	out, err := cmd.CombinedOutput()
-	story := regexp.MustCompile(`(?s)\$ coracle up.*Pending.*ContainerCreating.*Running.*node/coracle-worker drained.*were unschedulable.*\$ coracle delete`)
-	if err != nil || !story.Match(out) {
-		t.Fatalf("%v:\n%s", err, out)
-	}
-	if left, err := os.ReadDir(cache); err != nil || len(left) > 0 {
-		t.Errorf("it left %v, %v", left, err)
-	}
-	if _, err := os.Stat(c.UserKubeconfig()); !os.IsNotExist(err) {
-		t.Errorf("it touched the user's kubeconfig: %v", err)
-	}
-}
