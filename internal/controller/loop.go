@@ -108,25 +108,27 @@ func (l *Loop) Run(ctx context.Context) error {
 	if !cache.WaitFor(ctx, "", l.synced...) {
 		return nil
 	}
-	for range l.workers {
+	defer context.AfterFunc(ctx, l.queue.ShutDown)()
+	// A worker lasts for one key, so an idle controller holds no stacks.
+	busy := make(chan struct{}, l.workers)
+	for {
+		busy <- struct{}{}
+		key, stopped := l.queue.Get()
+		if stopped || ctx.Err() != nil {
+			return nil
+		}
 		workers.Go(func() {
-			for l.next(ctx) {
-			}
+			l.work(ctx, key)
+			<-busy
 		})
 	}
-	<-ctx.Done()
-	return nil
 }
 
-func (l *Loop) next(ctx context.Context) bool {
-	key, stopped := l.queue.Get()
-	if stopped {
-		return false
-	}
+func (l *Loop) work(ctx context.Context, key Key) {
 	defer l.queue.Done(key)
 	wakeAt, err := l.sync(ctx, key)
 	if ctx.Err() != nil {
-		return false
+		return
 	}
 	if err != nil {
 		// A time that has passed would undo the back-off.
@@ -138,11 +140,10 @@ func (l *Loop) next(ctx context.Context) bool {
 			klog.FromContext(ctx).Error(err, "Will retry", "controller", l.name, "key", key)
 		}
 		l.queue.AddRateLimited(key)
-		return true
+		return
 	}
 	l.queue.Forget(key)
 	if !wakeAt.IsZero() {
 		l.queue.AddAfter(key, time.Until(wakeAt))
 	}
-	return true
 }

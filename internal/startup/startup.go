@@ -1,5 +1,6 @@
-// Package startup makes every process of the program start with less work.
-// Import it for that effect. It imports so little that it is initialized first.
+// Package startup makes every process of the program start with less work, and
+// then let go of what only starting needed. Import it for that effect. It
+// imports so little that it is among the first to be initialized.
 package startup
 
 import (
@@ -19,5 +20,8 @@ const (
 func init() {
 	usual := debug.SetGCPercent(startingGCPercent)
 	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual) // runs after the first collection
-	time.AfterFunc(settleAfter, debug.FreeOSMemory)
+	time.AfterFunc(settleAfter, func() {
+		debug.FreeOSMemory()
+		releaseProgramPages()
+	})
 }

@@ -8,7 +8,6 @@ package initproc
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/opencontainers/runc/libcontainer"
 	_ "github.com/opencontainers/runc/libcontainer/nsenter" // joins the namespaces before Go starts its threads
@@ -22,7 +21,6 @@ func init() {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "init" && os.Getenv("_LIBCONTAINER_INITPIPE") != "":
 		if err = arrangeSeccomp(); err == nil {
-			debug.SetGCPercent(-1) // the process is about to exec, and a collection would only delay that
 			libcontainer.Init()
 		}
 	case len(os.Args) == 1 && os.Args[0] == PauseName:
