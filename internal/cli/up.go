@@ -136,8 +136,14 @@ func (f *upFlags) readConfig(a *app) (config *kindconfig.Config, err error) {
 }
 
 func parseMirrors(flags []string) (map[string][]string, error) {
+	if flags == nil {
+		return nil, nil
+	}
 	mirrors := map[string][]string{}
 	for _, flag := range flags {
+		if flag == "" {
+			continue // this is how the list is cleared
+		}
 		registry, mirror, named := strings.Cut(flag, "=")
 		if !named {
 			registry, mirror = "docker.io", flag

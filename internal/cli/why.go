@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +36,9 @@ what happens next. It changes nothing, and works on any Kubernetes cluster.`,
 		if err != nil {
 			return err
 		}
-		explanation, err := explain.Why(c.View(cmd.Context()), kind, cmp.Or(*namespace, contextNamespace), name)
+		ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
+		defer cancel()
+		explanation, err := explain.Why(c.View(ctx), kind, cmp.Or(*namespace, contextNamespace), name)
 		if err != nil {
 			return err
 		}

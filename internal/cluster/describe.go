@@ -36,7 +36,7 @@ type Options struct {
 	Simulated        *int
 	OpenShift        *bool
 
-	// These can change whenever it starts.
+	// These can change whenever it starts. A list that is empty, and not nil, clears the old one.
 	Offline            *bool
 	TimeScale          *timescale.Scale
 	InsecureRegistries []string
@@ -135,10 +135,10 @@ func (o Options) applySettings(described *spec.Cluster) bool {
 	if described.TimeScale == 1 {
 		described.TimeScale = 0
 	}
-	if len(o.InsecureRegistries) > 0 {
+	if o.InsecureRegistries != nil && !slices.Equal(o.InsecureRegistries, described.InsecureRegistries) {
 		described.InsecureRegistries = o.InsecureRegistries
 	}
-	if len(o.RegistryMirrors) > 0 {
+	if o.RegistryMirrors != nil && !maps.EqualFunc(o.RegistryMirrors, described.RegistryMirrors, slices.Equal) {
 		described.RegistryMirrors = o.RegistryMirrors
 	}
 	return !reflect.DeepEqual(before, *described)

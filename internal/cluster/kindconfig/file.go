@@ -84,7 +84,8 @@ func (f *file) checkMapping(node *yaml.Node, want reflect.Type, path string) {
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], pair[1]
 		if key.ShortTag() == "!!merge" {
-			continue // decoding checks what it brings in
+			f.checkMerged(value, want, path)
+			continue
 		}
 		at := strings.TrimPrefix(path+"."+key.Value, ".")
 		f.lines[at] = key.Line
@@ -96,6 +97,17 @@ func (f *file) checkMapping(node *yaml.Node, want reflect.Type, path string) {
 		} else {
 			f.fail(at, "kind has no such setting; here it has %s", strings.Join(slices.Sorted(maps.Keys(fields(want))), ", "))
 		}
+	}
+}
+
+// checkMerged checks what << brings in: a mapping, or a list of them.
+func (f *file) checkMerged(value *yaml.Node, want reflect.Type, path string) {
+	if value.Kind != yaml.SequenceNode {
+		f.check(value, want, path)
+		return
+	}
+	for _, item := range value.Content {
+		f.check(item, want, path)
 	}
 }
 

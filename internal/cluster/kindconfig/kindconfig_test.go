@@ -92,6 +92,7 @@ func TestParseNamesTheFileLineAndCause(t *testing.T) {
 		flood:                          "line 1: the config: it has more than 100000 values",
 
 		header + "nodes:\n- rol: worker":                                                     "line 4: nodes[0].rol: kind has no such setting; here it has extraMounts,",
+		header + "nodes:\n- <<: {rol: worker}":                                               "line 4: nodes[0].rol: kind has no such setting",
 		header + "nodes:\n- role: master":                                                    `line 4: nodes[0].role: "master" is not control-plane or worker`,
 		header + "nodes:\n- role: worker":                                                    "line 3: nodes: one node must have the role control-plane",
 		header + "nodes:\n- labels:\n    a b: c":                                             "line 5: nodes[0].labels.a b: name part must consist",
