@@ -111,3 +111,15 @@ func TestANewAgentAdoptsPodsAndAShutdownEndsThem(t *testing.T) {
 		t.Errorf("after the shutdown the node says %q", got)
 	}
 }
+
+// Each container ends while several probes are entering it.
+func TestAContainerThatEndsUnderAnExecStillStops(t *testing.T) {
+	t.Parallel()
+	ns := rig.Shared(t).Namespace(t)
+	const check = `{exec: {command: [toolbox, echo]}, periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 999}`
+	for i := range 10 {
+		ns.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: p%d}, spec: {restartPolicy: Never,
+  containers: [{name: c, image: %q, args: [sleep, %dms], readinessProbe: %s, livenessProbe: %[4]s}]}}`, i, rig.Toolbox, 10+7*i, check)
+	}
+	ns.AwaitOutput(`^(Succeeded ?){10}$`, "get", "pods", "-o", "jsonpath={.items[*].status.phase}")
+}

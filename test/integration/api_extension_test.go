@@ -152,7 +152,7 @@ func TestAdmissionPolicyRefusesAndIsTypeChecked(t *testing.T) {
 	admin.refused("v1 PodTemplate bad", "template: {spec: {"+oneContainer+"}}", "denied request: wrong image")
 	admin.create("v1 PodTemplate good", "template: {spec: {containers: [{name: c, image: approved}]}}")
 
-	admin.create(kind+" typo", "spec: {"+templates+", validations: [{expression: 'object.tempate.spec.hostPID'}]}")
+	admin.create(kind+" typo", "spec: {"+templates+", validations: [{expression: 'object.tempate.spec.hostPID == true'}]}")
 	admin.await(kind+" typo", "{.status.typeChecking.expressionWarnings[0].fieldRef}", "spec.validations[0].expression")
 }
 

@@ -88,6 +88,7 @@ func (r *Runtime) run(ctx context.Context, id string, args []string, client stre
 	output := child.CopyOutput(copyTo(client.out), copyTo(client.err))
 	defer context.AfterFunc(ctx, child.Close)()
 	err = wait(ctx, child)
+	r.children.forget(child)
 	output.Drain()
 	return err
 }
@@ -117,7 +118,7 @@ func (r *Runtime) spawn(id string, args []string, client streams) (*launch.Child
 	if err != nil {
 		return nil, err
 	}
-	return launch.Beside(c, command)
+	return r.children.start(func() (*launch.Child, error) { return launch.Beside(c, command) })
 }
 
 // wait reaps the command, and kills its process group if ctx ends first.

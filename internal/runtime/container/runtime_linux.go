@@ -60,6 +60,8 @@ type Runtime struct {
 	podPIDs atomic.Int64
 	// weighing orders changes to the weight of the burstable class.
 	weighing sync.Mutex
+
+	children children
 }
 
 var _ runtime.Runtime = (*Runtime)(nil)
