@@ -121,7 +121,9 @@ spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, minRe
 
 	// By keyboard alone: from the filter, past the theme button, down one node and right to its first pod.
 	// Chromedp types the slash even though the page takes the key.
-	b.do(chromedp.KeyEvent("/" + kb.Backspace + kb.Tab + kb.Tab + kb.ArrowDown + kb.ArrowRight + kb.Enter))
+	b.do(chromedp.KeyEvent("/" + kb.Backspace))
+	b.await(`document.activeElement.id === "filter" && !$(".box[data-node][hidden]") && $('#map [tabindex="0"]') === $("#map .head")`)
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.ArrowDown + kb.ArrowRight + kb.Enter))
 	b.await(`$("#panel h2").textContent === %q && $("#panel .summary").textContent.includes("Ready")`, pod)
 	b.await(`$("#log").textContent.includes(%q) && !$("#panel img") && $(".timeline .Success")`, markup)
 	b.do(chromedp.KeyEvent(kb.Escape))
