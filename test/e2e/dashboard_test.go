@@ -122,7 +122,7 @@ spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, minRe
 	// By keyboard alone: from the filter, past the theme button, down one node and right to its first pod.
 	// Chromedp types the slash even though the page takes the key.
 	b.do(chromedp.KeyEvent("/" + kb.Backspace))
-	b.await(`document.activeElement.id === "filter" && !$(".box[data-node][hidden]") && $('#map [tabindex="0"]') === $("#map .head")`)
+	b.await(`document.activeElement.id === "filter" && $('[data-node=%q]:not([hidden]) .head[tabindex="0"]')`, c.Node("control-plane"))
 	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.ArrowDown + kb.ArrowRight + kb.Enter))
 	b.await(`$("#panel h2").textContent === %q && $("#panel .summary").textContent.includes("Ready")`, pod)
 	b.await(`$("#log").textContent.includes(%q) && !$("#panel img") && $(".timeline .Success")`, markup)
