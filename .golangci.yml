@@ -62,3 +62,7 @@ linters:
   exclusions:
     rules:
       - {linters: [errcheck], source: '^\s*defer .*\.Close\(\)'}
+      # The API server keeps its own system objects with the shared loop, which is no controller.
+      - {linters: [depguard], path: ^internal/api/, source: 'coracle/internal/controller"'}
+      # The controller that makes the node-config ConfigMaps shares their format with the agent that reads them.
+      - {linters: [depguard], path: ^internal/controller/nodeconfig/, source: 'coracle/internal/agent/settings"'}

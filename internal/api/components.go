@@ -15,7 +15,7 @@ import (
 	"github.com/coracle/coracle/internal/api/kinds/table"
 )
 
-//nolint:staticcheck // deprecated, but tutorials still run `kubectl get componentstatuses`
+// The kind is deprecated, but tutorials still run `kubectl get componentstatuses`.
 type (
 	componentStatus     = corev1.ComponentStatus
 	componentStatusList = corev1.ComponentStatusList

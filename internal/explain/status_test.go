@@ -1,7 +1,6 @@
 package explain_test
 
 import (
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -27,7 +26,7 @@ func whyServed(t *testing.T, objects map[string]string) *explain.Explanation {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, string(body))
+		_, _ = w.Write(body)
 	}))
 	defer server.Close()
 	c, err := view.Connect(t.Context(), &rest.Config{Host: server.URL})

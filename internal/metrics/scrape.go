@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -50,7 +51,7 @@ func (a Agents) scrape(ctx context.Context, node *v1.Node) (sample, error) {
 	decoder := expfmt.NewDecoder(io.LimitReader(response.Body, maxScrape), expfmt.ResponseFormat(response.Header))
 	for {
 		var family dto.MetricFamily
-		if err := decoder.Decode(&family); err == io.EOF {
+		if err := decoder.Decode(&family); errors.Is(err, io.EOF) {
 			return s, nil
 		} else if err != nil {
 			return sample{}, fmt.Errorf("read %s: %w", request.URL, err)

@@ -89,7 +89,7 @@ func newNamespace(t testing.TB) *os.File {
 func newLab(t *testing.T) *lab {
 	t.Parallel()
 	testenv.NeedRoot(t)
-	l := &lab{T: t, plan: addressing.Default(), client: fake.NewSimpleClientset()} //nolint:staticcheck // field management is slow, and of no use here
+	l := &lab{T: t, plan: addressing.Default(), client: fake.NewSimpleClientset()} // field management is slow, and of no use here
 	l.fabric = must(fabric.New(l.plan))(t)
 	closeLater(t, l.fabric)
 	for i := range 2 {

@@ -52,7 +52,7 @@ func (d *diskMeter) read(ctx context.Context) (diskuse.Use, error) {
 	if err := unix.Statfs(d.dirs[0], &fs); err != nil {
 		return d.use, fmt.Errorf("look at the disk of %s: %w", d.dirs[0], err)
 	}
-	free := diskuse.Use{Bytes: int64(fs.Bfree) * int64(fs.Bsize), Inodes: int64(fs.Ffree)}
+	free := diskuse.Use{Bytes: int64(fs.Bfree) * int64(fs.Bsize), Inodes: int64(fs.Ffree)} //nolint:unconvert // Bsize is narrower on some architectures
 	differ := func(a, b, slack int64) bool { return max(a-b, b-a) >= slack }
 	changed := differ(free.Bytes, d.free.Bytes, byteSlack) || differ(free.Inodes, d.free.Inodes, inodeSlack)
 	if age := time.Since(d.at); age < maxAge && (!changed || age < d.took*restPerWalk) {

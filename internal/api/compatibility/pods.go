@@ -59,7 +59,9 @@ func anyVolume(is func(corev1.Volume) bool) func(*corev1.PodSpec) bool {
 }
 
 func anyContainer(is func(*corev1.Container) bool) func(*corev1.PodSpec) bool {
-	return func(spec *corev1.PodSpec) bool { return slices.ContainsFunc(slices.Collect(podrefs.Containers(spec)), is) }
+	return func(spec *corev1.PodSpec) bool {
+		return slices.ContainsFunc(slices.Collect(podrefs.Containers(spec)), is)
+	}
 }
 
 func anySecurity(ofPod func(*corev1.PodSecurityContext) bool, ofContainer func(*corev1.SecurityContext) bool) func(*corev1.PodSpec) bool {

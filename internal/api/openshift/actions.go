@@ -101,12 +101,12 @@ func (s rollback) Create(ctx context.Context, name string, obj runtime.Object, a
 
 // earlier returns the DeploymentConfig as it was at a revision. Zero means the one before the latest.
 func (s rollback) earlier(ctx context.Context, dc *config, revision int64) (*config, error) {
-	switch latest := dc.Status.LatestVersion; {
-	case latest == 0:
+	switch latest := dc.Status.LatestVersion; latest {
+	case 0:
 		return nil, errors.New("cannot rollback an undeployed config")
-	case latest == 1:
+	case 1:
 		return nil, fmt.Errorf("no previous deployment exists for %q", dcrollout.Name(dc.Name, latest))
-	case latest == revision:
+	case revision:
 		return nil, fmt.Errorf("version %d is already the latest", revision)
 	}
 	name := dcrollout.Name(dc.Name, cmp.Or(revision, dc.Status.LatestVersion-1))

@@ -25,7 +25,7 @@ func write(t *testing.T, dir string) {
 	}
 	for n := stored.Count; n < 10000 && err == nil; n++ {
 		fmt.Println(n)
-		_, err = s.client.KV.Put(t.Context(), fmt.Sprint("/k/", n), "v")
+		_, err = s.client.Put(t.Context(), fmt.Sprint("/k/", n), "v")
 	}
 	t.Fatal("not killed: ", err)
 }

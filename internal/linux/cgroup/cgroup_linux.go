@@ -166,7 +166,7 @@ func (g Group) MountAsRoot() error {
 		if err != nil {
 			return fmt.Errorf("bind cgroup %s: %w; Coracle needs Linux 5.2 or later", dir, err)
 		}
-		defer unix.Close(tree)
+		defer func() { _ = unix.Close(tree) }()
 		trees[controller] = tree
 	}
 	if err := unix.Unmount(mountPoint, unix.MNT_DETACH); err != nil {

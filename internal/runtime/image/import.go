@@ -170,7 +170,7 @@ func (im *importer) read(ctx context.Context, s step) error {
 	}
 	// A digest is checked at the end of its stream, which lies past the end of the tar.
 	for _, rest := range []io.Reader{stream, blob} {
-		if _, err := io.CopyN(io.Discard, rest, im.store.maxSize); err != io.EOF {
+		if _, err := io.CopyN(io.Discard, rest, im.store.maxSize); !errors.Is(err, io.EOF) {
 			return cmp.Or(err, im.tooLarge())
 		}
 	}

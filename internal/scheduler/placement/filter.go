@@ -121,7 +121,7 @@ func (a *attempt) runFilters(out []Rejection, n *node, u *usage) []Rejection {
 		out = append(out, Rejection{Code: Cordoned})
 	}
 	for i := 0; i < len(n.taints) && goOn(); i++ {
-		if taint := &n.taints[i]; a.barredBy(taint) && !(n.cordoned && taint.MatchTaint(&cordonTaint)) {
+		if taint := &n.taints[i]; a.barredBy(taint) && (!n.cordoned || !taint.MatchTaint(&cordonTaint)) {
 			out = append(out, Rejection{Code: Tainted, Taint: taint})
 		}
 	}

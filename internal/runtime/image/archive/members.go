@@ -49,7 +49,7 @@ func scan(r io.Reader, spool *os.File, limit int64) (*members, error) {
 		return nil, err
 	}
 	// The rest is padding and the compression's checksum. Reading it also spares the writer of a pipe a SIGPIPE.
-	if _, err := io.CopyN(io.Discard, buffered, limit); err != nil && err != io.EOF {
+	if _, err := io.CopyN(io.Discard, buffered, limit); err != nil && !errors.Is(err, io.EOF) {
 		return nil, damaged(err)
 	}
 	return m, nil
@@ -92,7 +92,7 @@ func list(r io.Reader, data io.ReaderAt, limit int64, position func() (int64, er
 	for count := range maxMembers {
 		header, err := archive.Next()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return m, nil
 		case count == 0 && (errors.Is(err, tar.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF)):
 			return nil, errors.New("it is not a tar archive, or its start is corrupt or truncated; write one with: docker save -o FILE IMAGE")

@@ -54,7 +54,7 @@ func Unpack(r io.Reader, root string, charge func(bytes int64) error) (*Layer, e
 	archive := tar.NewReader(r)
 	for {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return l, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("it is corrupt or truncated: %w", err)
