@@ -23,6 +23,7 @@ func BenchmarkPod(b *testing.B) {
 		return mebibytes
 	}
 	// The first pod pays for what is only done once, so growth is counted from there.
+	time.Sleep(5 * time.Second) // the processes give back what only starting needed
 	timeToReady(b, ns, "pod0")
 	running, base := 1, memory(b)
 	var first float64

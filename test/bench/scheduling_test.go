@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/coracle/coracle/internal/runtime/simulated"
 	"github.com/coracle/coracle/test/rig"
@@ -40,7 +43,17 @@ func BenchmarkScheduling(b *testing.B) {
 
 func placePods(b *testing.B, ns *rig.Namespace, rule string, from, to int) time.Duration {
 	pods, batch := ns.Cluster.Client.CoreV1().Pods(ns.Name), strconv.Itoa(from)
-	bound, err := pods.Watch(b.Context(), metav1.ListOptions{LabelSelector: "batch=" + batch, FieldSelector: "spec.nodeName!="})
+	before, err := pods.List(b.Context(), metav1.ListOptions{Limit: 1})
+	if err != nil {
+		b.Fatal(err)
+	}
+	// The server ends a watch that falls behind in a burst, so this one resumes.
+	bound, err := watchtools.NewRetryWatcherWithContext(b.Context(), before.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector, options.FieldSelector = "batch="+batch, "spec.nodeName!="
+			return pods.Watch(ctx, options)
+		},
+	})
 	if err != nil {
 		b.Fatal(err)
 	}
