@@ -50,7 +50,10 @@ func TestIndexedJobTellsEachContainerItsIndex(t *testing.T) {
 	ns.Apply(`{apiVersion: batch/v1, kind: Job, metadata: {name: shards}, spec: {completions: 3, parallelism: 2, completionMode: Indexed,
   template: {spec: {restartPolicy: Never, containers: [{name: main, image: %q, args: [echo, "$(JOB_COMPLETION_INDEX)", ";", hostname]}]}}}}`, rig.Toolbox)
 	ns.Kubectl("wait", "job/shards", "--for=condition=Complete", "--timeout=2m")
-	if got, want := strings.Join(strings.Fields(ns.Kubectl("logs", "-l", "job-name=shards")), " "), "0 shards-0 1 shards-1 2 shards-2"; got != want {
-		t.Errorf("the pods printed %q, want %q", got, want)
+	for index := range 3 {
+		selector := fmt.Sprint("batch.kubernetes.io/job-completion-index=", index)
+		if got, want := strings.Join(strings.Fields(ns.Kubectl("logs", "-l", selector)), " "), fmt.Sprintf("%d shards-%[1]d", index); got != want {
+			t.Errorf("pod %d printed %q, want %q", index, got, want)
+		}
 	}
 }
