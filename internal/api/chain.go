@@ -117,8 +117,8 @@ func (s *Server) newCustomServer(config *genericapiserver.RecommendedConfig, net
 
 func (s *Server) newAggregator(config *genericapiserver.RecommendedConfig, next genericapiserver.DelegationTarget, network *connect.Network,
 ) (*aggregatorserver.APIAggregator, error) {
-	// The library takes its client certificate only as a file.
-	pair, err := s.config.Secrets.FrontProxy.Issue(pki.Identity{User: bootstrap.FrontProxyUser})
+	// The library takes its client certificate only as a file, which lies beside the authority's own key.
+	pair, err := s.config.Secrets.FrontProxy.IssueLasting(pki.Identity{User: bootstrap.FrontProxyUser})
 	if err != nil {
 		return nil, err
 	}

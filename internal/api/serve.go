@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -22,23 +21,19 @@ import (
 // servingTLS issues the server's certificate. Clients' certificates are
 // verified later, so that a bad one gets a 401 and not a broken handshake.
 func servingTLS(config Config) (*tls.Config, error) {
-	pair, err := config.Secrets.Cluster.Issue(pki.Identity{User: "kube-apiserver", Hosts: slices.Concat(config.Hosts, []string{
+	certificate, err := config.Secrets.Cluster.Renewing(pki.Identity{User: "kube-apiserver", Hosts: slices.Concat(config.Hosts, []string{
 		"localhost", "127.0.0.1", "::1", config.Address.Addr().String(), config.Services.Masked().Addr().Next().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 	})})
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := pair.TLS()
-	if err != nil {
-		return nil, fmt.Errorf("read the API server's certificate: %w", err)
-	}
 	return &tls.Config{
-		Certificates: []tls.Certificate{certificate},
-		ClientAuth:   tls.RequestClientCert,
-		ClientCAs:    config.Secrets.Cluster.Pool(),
-		MinVersion:   tls.VersionTLS12,
-		NextProtos:   []string{"h2", "http/1.1"},
+		GetCertificate: certificate.GetCertificate,
+		ClientAuth:     tls.RequestClientCert,
+		ClientCAs:      config.Secrets.Cluster.Pool(),
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"h2", "http/1.1"},
 	}, nil
 }
 

@@ -75,6 +75,17 @@ func LoadAuthority(pair Pair) (*Authority, error) {
 	return &Authority{PEM: pair, Cert: parsed.Leaf, Key: key}, nil
 }
 
+// extended certifies the authority's key afresh, so what it has signed stays good.
+func (a *Authority) extended(now time.Time) (*Authority, error) {
+	template := *a.Cert
+	template.SerialNumber, template.NotBefore, template.NotAfter = nil, now.Add(-backdate), now.Add(authorityLife)
+	cert, err := x509.CreateCertificate(rand.Reader, &template, &template, a.Key.Public(), a.Key)
+	if err != nil {
+		return nil, fmt.Errorf("renew authority %s: %w", a.Cert.Subject.CommonName, err)
+	}
+	return LoadAuthority(Pair{Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: a.PEM.Key})
+}
+
 // Pool trusts this authority alone.
 func (a *Authority) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
@@ -83,7 +94,12 @@ func (a *Authority) Pool() *x509.CertPool {
 }
 
 // Issue makes a key and a certificate that lasts a year.
-func (a *Authority) Issue(id Identity) (Pair, error) {
+func (a *Authority) Issue(id Identity) (Pair, error) { return a.issue(id, leafLife) }
+
+// IssueLasting is Issue for a holder that cannot renew. The certificate lasts as long as the authority.
+func (a *Authority) IssueLasting(id Identity) (Pair, error) { return a.issue(id, authorityLife) }
+
+func (a *Authority) issue(id Identity, life time.Duration) (Pair, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: id.User, Organization: id.Groups},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -99,7 +115,7 @@ func (a *Authority) Issue(id Identity) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	pair, err := sign(template, leafLife, a)
+	pair, err := sign(template, life, a)
 	if err != nil {
 		return Pair{}, fmt.Errorf("issue a certificate for %s: %w", id.User, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
+	"time"
 )
 
 // Secrets are the long-lived keys of one cluster. Every other certificate is
@@ -37,6 +38,21 @@ func NewSecrets() (s *Secrets, err error) {
 		return nil, fmt.Errorf("make the service account key: %w", err)
 	}
 	return s, nil
+}
+
+// Renew extends the authorities that are Due, and says whether there were any.
+func (s *Secrets) Renew(now time.Time) (renewed bool, err error) {
+	for _, authority := range []*Authority{s.Cluster, s.FrontProxy} {
+		if !Due(authority.Cert, now) {
+			continue
+		}
+		extended, err := authority.extended(now)
+		if err != nil {
+			return false, err
+		}
+		*authority, renewed = *extended, true
+	}
+	return renewed, nil
 }
 
 // MarshalJSON gives the stored form.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/probe"
 	"github.com/coracle/coracle/internal/agent/stats"
+	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime"
 )
 
@@ -45,7 +46,7 @@ type Config struct {
 	// Client reviews callers' tokens and rights.
 	Client      kubernetes.Interface
 	ClientCAs   *x509.CertPool
-	Certificate tls.Certificate
+	Certificate *pki.Renewing
 }
 
 // Server is one node's HTTPS API.
@@ -114,9 +115,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          klog.NewStandardLogger("INFO"),
 		TLSConfig: &tls.Config{
-			Certificates: []tls.Certificate{s.config.Certificate},
-			ClientAuth:   tls.RequestClientCert, // the guard verifies it
-			ClientCAs:    s.config.ClientCAs,
+			GetCertificate: s.config.Certificate.GetCertificate,
+			ClientAuth:     tls.RequestClientCert, // the guard verifies it
+			ClientCAs:      s.config.ClientCAs,
 		},
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

@@ -69,7 +69,7 @@ func TestEveryCallerIsAuthenticatedAndAuthorized(t *testing.T) {
 		return []tls.Certificate{must(must(by.Issue(id))(t).TLS())(t)}
 	}
 	s := must(New(Config{
-		Node: "node-a", Pods: noPods{}, ClientCAs: ours.Pool(), Certificate: issue(ours, pki.Identity{Hosts: []string{"127.0.0.1"}})[0],
+		Node: "node-a", Pods: noPods{}, ClientCAs: ours.Pool(), Certificate: must(ours.Renewing(pki.Identity{Hosts: []string{"127.0.0.1"}}))(t),
 		Client: must(kubernetes.NewForConfig(&rest.Config{Host: api.URL, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}))(t),
 	}))(t)
 	listener, served := must(net.Listen("tcp", "127.0.0.1:0"))(t), make(chan error)

@@ -32,7 +32,7 @@ const (
 // Network finds and reaches things in the cluster. It ignores the user's proxy variables.
 type Network struct {
 	// Agents carries the server's client certificate, and checks the agents' own.
-	Agents *http.Transport
+	Agents *pki.Transport
 	// workloads carries no credential, and checks none, as upstream's proxies.
 	workloads *http.Transport
 	nodes     corelisters.NodeLister
@@ -42,17 +42,13 @@ type Network struct {
 
 // NewNetwork reaches the agents that authority certified.
 func NewNetwork(authority *pki.Authority, factory informers.SharedInformerFactory) (*Network, error) {
-	pair, err := authority.Issue(pki.Identity{User: "kube-apiserver-kubelet-client", Groups: []string{user.SystemPrivilegedGroup}})
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := pair.TLS()
+	certificate, err := authority.Renewing(pki.Identity{User: "kube-apiserver-kubelet-client", Groups: []string{user.SystemPrivilegedGroup}})
 	if err != nil {
 		return nil, err
 	}
 	slices, err := proxy.NewEndpointSliceIndexerGetter(factory.Discovery().V1().EndpointSlices())
 	return &Network{
-		Agents:    newTransport(&tls.Config{RootCAs: authority.Pool(), Certificates: []tls.Certificate{certificate}}),
+		Agents:    certificate.Transport(newTransport(&tls.Config{RootCAs: authority.Pool()})),
 		workloads: newTransport(&tls.Config{InsecureSkipVerify: true}),
 		nodes:     factory.Core().V1().Nodes().Lister(),
 		services:  factory.Core().V1().Services().Lister(),

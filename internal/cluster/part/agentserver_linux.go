@@ -18,11 +18,7 @@ func (n *localNode) serve(ctx context.Context, pods server.Pods, resources *reso
 		return err
 	}
 	address := n.cluster.Network.Node(n.Index)
-	pair, err := secrets.Cluster.Issue(pki.Identity{User: "system:node:" + n.Name, Groups: []string{"system:nodes"}, Hosts: []string{n.Name, address.String()}})
-	if err != nil {
-		return err
-	}
-	certificate, err := pair.TLS()
+	certificate, err := secrets.Cluster.Renewing(pki.Identity{User: "system:node:" + n.Name, Groups: []string{"system:nodes"}, Hosts: []string{n.Name, address.String()}})
 	if err != nil {
 		return err
 	}

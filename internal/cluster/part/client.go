@@ -2,8 +2,11 @@
 package part
 
 import (
+	"context"
+	"crypto/tls"
+	"net"
 	"net/http"
-	"net/url"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -15,6 +18,10 @@ import (
 
 // clientConfig reaches the API server from inside the cluster, as id.
 func clientConfig(dir spec.Dir, id pki.Identity) (*rest.Config, error) {
+	return clientConfigThrough(dir, id, redial.Dial)
+}
+
+func clientConfigThrough(dir spec.Dir, id pki.Identity, dial func(ctx context.Context, network, address string) (net.Conn, error)) (*rest.Config, error) {
 	cluster, err := dir.Load()
 	if err != nil {
 		return nil, err
@@ -23,19 +30,19 @@ func clientConfig(dir spec.Dir, id pki.Identity) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair, err := secrets.Cluster.Issue(id)
+	certificate, err := secrets.Cluster.Renewing(id)
 	if err != nil {
 		return nil, err
 	}
 	return &rest.Config{
-		Host:            "https://" + cluster.InsideAPI().String(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: secrets.Cluster.PEM.Cert, CertData: pair.Cert, KeyData: pair.Key},
-		ContentConfig:   rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
-		Dial:            redial.Dial,
-		Proxy:           noProxy,
-		QPS:             -1,
+		Host: "https://" + cluster.InsideAPI().String(),
+		// It has no proxy: the user's proxy variables are for image pulls.
+		Transport: certificate.Transport(&http.Transport{
+			TLSClientConfig: &tls.Config{RootCAs: secrets.Cluster.Pool()}, TLSHandshakeTimeout: 10 * time.Second,
+			DialContext: dial, IdleConnTimeout: 90 * time.Second,
+			ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		}),
+		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		QPS:           -1,
 	}, nil
 }
-
-// noProxy keeps the user's proxy variables, which are for image pulls, out of the cluster's own traffic.
-func noProxy(*http.Request) (*url.URL, error) { return nil, nil }

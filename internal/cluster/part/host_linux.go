@@ -49,12 +49,11 @@ func Host(ctx context.Context, dir spec.Dir, fabric *os.File) error {
 
 // fabricClient reaches the API server inside the fabric, from outside it.
 func fabricClient(dir spec.Dir, fabric *os.File) (kubernetes.Interface, error) {
-	config, err := clientConfig(dir, proxyIdentity())
+	config, err := clientConfigThrough(dir, proxyIdentity(), func(ctx context.Context, network, address string) (net.Conn, error) {
+		return netns.Dial(ctx, fabric, network, address)
+	})
 	if err != nil {
 		return nil, err
-	}
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		return netns.Dial(ctx, fabric, network, address)
 	}
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
