@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/coracle/coracle/internal/controller"
 )
 
 // Feed passes each pod and node of two informers to the agent that find returns for
@@ -24,28 +26,25 @@ func Feed(pods, nodes cache.SharedInformer, find func(node string) *Agent) ([]<-
 	return []<-chan struct{}{podsFed, nodesFed}, nil
 }
 
-func follow[T metav1.Object](informer cache.SharedInformer, find func(T) *Agent, set, remove func(*Agent, T)) (<-chan struct{}, error) {
-	pass := func(to func(*Agent, T), object any) {
-		if a := find(object.(T)); a != nil {
-			to(a, object.(T))
+func follow[T interface {
+	comparable
+	metav1.Object
+}](informer cache.SharedInformer, find func(T) *Agent, set, remove func(*Agent, T)) (<-chan struct{}, error) {
+	pass := func(to func(*Agent, T), object T) {
+		if a := find(object); a != nil {
+			to(a, object)
 		}
 	}
-	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(object any) { pass(set, object) },
-		UpdateFunc: func(old, current any) {
-			// After a broken watch, a replacement of the same name looks like a change.
-			if old.(T).GetUID() != current.(T).GetUID() {
-				pass(remove, old)
-			}
-			pass(set, current)
-		},
-		DeleteFunc: func(object any) {
-			if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-				object = missed.Obj
-			}
-			pass(remove, object)
-		},
-	})
+	var none T
+	registration, err := informer.AddEventHandler(controller.Changes(func(old, cur T) {
+		// After a broken watch, a replacement of the same name looks like a change.
+		if old != none && (cur == none || old.GetUID() != cur.GetUID()) {
+			pass(remove, old)
+		}
+		if cur != none {
+			pass(set, cur)
+		}
+	}))
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 
 // Index finds an informer's objects by a value, without a scan.
 type Index[T any] struct {
-	indexer cache.Indexer
-	name    string
+	informer cache.SharedIndexInformer
+	name     string
 }
 
 // NewIndex indexes an informer's objects by their values, and holds the loop
@@ -21,16 +21,22 @@ func NewIndex[T any](l *Loop, informer cache.SharedIndexInformer, name string, v
 		index := func(obj any) ([]string, error) { return values(obj.(T)), nil }
 		l.err = errors.Join(l.err, informer.AddIndexers(cache.Indexers{name: index}))
 	}
-	return Index[T]{indexer: informer.GetIndexer(), name: name}
+	return Index[T]{informer: informer, name: name}
 }
 
 // Get returns the objects that have the value, in no order.
-func (x Index[T]) Get(value string) []T {
-	// The only error is a missing index, and then the loop does not run.
-	found, _ := x.indexer.ByIndex(x.name, value)
-	objects := make([]T, len(found))
-	for i, obj := range found {
-		objects[i] = obj.(T)
+func (x Index[T]) Get(value string) []T { return ByIndex[T](x.informer, x.name, value) }
+
+// ByIndex returns the cached objects filed under a value. It panics if the
+// index was never added, since an empty answer would pass for "none exist".
+func ByIndex[T any](informer cache.SharedIndexInformer, index, value string) []T {
+	items, err := informer.GetIndexer().ByIndex(index, value)
+	if err != nil {
+		panic(err)
+	}
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
 	}
 	return objects
 }

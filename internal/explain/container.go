@@ -13,6 +13,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/lifecycle"
 	"github.com/coracle/coracle/internal/agent/probe"
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 // The causes that lie in one of a pod's containers.
@@ -54,7 +55,7 @@ func containersOf(pod *corev1.Pod) (all []container) {
 }
 
 func (c container) isSidecar() bool {
-	return c.step > 0 && c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+	return c.step > 0 && podrefs.IsSidecar(c.Container)
 }
 
 func (c container) runsOnce() bool { return c.step > 0 && !c.isSidecar() }

@@ -1,4 +1,4 @@
-// Package podrefs lists the other objects that a pod names.
+// Package podrefs lists a pod's containers, and the other objects that it names.
 package podrefs
 
 import (

@@ -11,7 +11,6 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/linux/unixsock"
@@ -100,11 +99,8 @@ func Ask(ctx context.Context, dir spec.Dir, request Request) (State, error) {
 		return State{}, fmt.Errorf("reach the supervisor of cluster %q: %w", dir.Name(), err)
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var answer reply
-	if err = json.NewEncoder(conn).Encode(request); err == nil {
-		err = json.NewDecoder(conn).Decode(&answer)
-	}
+	err = unixsock.Exchange(ctx, conn, request, &answer)
 	switch {
 	case ctx.Err() != nil:
 		return State{}, context.Cause(ctx)
@@ -121,22 +117,13 @@ func Listen(dir spec.Dir) (net.Listener, error) { return unixsock.Listen(socket(
 
 // Serve answers requests until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handle func(Request) (State, error)) error {
-	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	for {
-		conn, err := listener.Accept()
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("accept on the control socket: %w", err)
-		}
-		callers.Go(func() {
-			defer conn.Close()
-			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-			_ = json.NewEncoder(conn).Encode(answer(conn, handle)) // a caller that has gone needs no reply
-		})
+	err := unixsock.Serve(ctx, listener, func(conn net.Conn) {
+		_ = json.NewEncoder(conn).Encode(answer(conn, handle)) // a caller that has gone needs no reply
+	})
+	if err != nil {
+		return fmt.Errorf("accept on the control socket: %w", err)
 	}
+	return nil
 }
 
 func answer(r io.Reader, handle func(Request) (State, error)) reply {

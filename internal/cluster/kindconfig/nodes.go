@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/label"
 )
 
 const noKubeadm = "Coracle does not use kubeadm"
@@ -50,8 +50,8 @@ func (f *file) node(at string, in v1alpha4.Node) spec.Node {
 	f.unused(at+".kubeadmConfigPatches", len(in.KubeadmConfigPatches) > 0, noKubeadm+"; give labels under this node's labels, and taints with kubectl taint")
 	f.unused(at+".kubeadmConfigPatchesJSON6902", len(in.KubeadmConfigPatchesJSON6902) > 0, noKubeadm)
 	for _, key := range slices.Sorted(maps.Keys(in.Labels)) {
-		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(in.Labels[key])...); len(problems) > 0 {
-			f.fail(at+".labels."+key, "%s", problems[0])
+		if err := label.Check(key, in.Labels[key]); err != nil {
+			f.fail(at+".labels."+key, "%v", err)
 		}
 	}
 	out := spec.Node{Labels: in.Labels}

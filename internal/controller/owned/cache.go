@@ -66,7 +66,7 @@ func Index(informer cache.SharedIndexInformer) error {
 
 // Dependents returns the cached objects that name owner in any owner reference.
 func Dependents[T metav1.Object](informer cache.SharedIndexInformer, owner types.UID) []T {
-	return ByIndex[T](informer, ownerIndex, string(owner))
+	return controller.ByIndex[T](informer, ownerIndex, string(owner))
 }
 
 // ControlledBy returns the cached objects that owner controls.
@@ -79,20 +79,6 @@ func ControlledBy[T metav1.Object](informer cache.SharedIndexInformer, owner met
 		}
 	}
 	return controlled
-}
-
-// ByIndex returns the cached objects filed under a value. It panics if the
-// index was never added, since an empty answer would pass for "none exist".
-func ByIndex[T any](informer cache.SharedIndexInformer, index, value string) []T {
-	items, err := informer.GetIndexer().ByIndex(index, value)
-	if err != nil {
-		panic(err)
-	}
-	objects := make([]T, len(items))
-	for i, item := range items {
-		objects[i] = item.(T)
-	}
-	return objects
 }
 
 // Cached returns an object from an informer's cache.

@@ -95,7 +95,7 @@ func (c *Children[T, C]) Claim(ctx context.Context, owner T) ([]C, error) {
 		c.owners.holds.pause(owner, time.Duration(len(claimed))*restPerChild)
 	}
 	// Orphans are read last, so a child that is orphaned between the two reads is never missed and replaced.
-	orphans := slices.DeleteFunc(ByIndex[C](c.informer, ownerIndex, orphansOf(owner.GetNamespace())), func(orphan C) bool {
+	orphans := slices.DeleteFunc(controller.ByIndex[C](c.informer, ownerIndex, orphansOf(owner.GetNamespace())), func(orphan C) bool {
 		return orphan.GetDeletionTimestamp() != nil || !matches(orphan) ||
 			slices.ContainsFunc(claimed, func(child C) bool { return child.GetUID() == orphan.GetUID() })
 	})

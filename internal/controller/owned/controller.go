@@ -85,7 +85,7 @@ func (c *Controller[T]) Get(key controller.Key) (T, bool) {
 
 // InNamespace returns a namespace's owners from the cache.
 func (c *Controller[T]) InNamespace(namespace string) []T {
-	return ByIndex[T](c.config.Informer, cache.NamespaceIndex, namespace)
+	return controller.ByIndex[T](c.config.Informer, cache.NamespaceIndex, namespace)
 }
 
 // Report writes an owner's status, unless updated is the same as was.

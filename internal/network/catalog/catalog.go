@@ -116,29 +116,20 @@ func (c *Catalog) Service(key controller.Key) *corev1.Service {
 
 // HasNamespace reports whether any Service is in the namespace.
 func (c *Catalog) HasNamespace(namespace string) bool {
-	return len(indexed[*corev1.Service](c.services, cache.NamespaceIndex, namespace)) > 0
+	return len(controller.ByIndex[*corev1.Service](c.services, cache.NamespaceIndex, namespace)) > 0
 }
 
 // ServicesAt finds the Services with this cluster IP.
 func (c *Catalog) ServicesAt(addr netip.Addr) []*corev1.Service {
-	return indexed[*corev1.Service](c.services, byAddress, addr.String())
+	return controller.ByIndex[*corev1.Service](c.services, byAddress, addr.String())
 }
 
 // Slices returns a Service's endpoints.
 func (c *Catalog) Slices(service controller.Key) []*discoveryv1.EndpointSlice {
-	return indexed[*discoveryv1.EndpointSlice](c.slices, byService, service.String())
+	return controller.ByIndex[*discoveryv1.EndpointSlice](c.slices, byService, service.String())
 }
 
 // SlicesAt finds the slices that have an endpoint with this address.
 func (c *Catalog) SlicesAt(addr netip.Addr) []*discoveryv1.EndpointSlice {
-	return indexed[*discoveryv1.EndpointSlice](c.slices, byAddress, addr.String())
-}
-
-func indexed[T any](informer cache.SharedIndexInformer, index, value string) []T {
-	objects, _ := informer.GetIndexer().ByIndex(index, value) // it fails only for an unknown index
-	typed := make([]T, len(objects))
-	for i, obj := range objects {
-		typed[i] = obj.(T)
-	}
-	return typed
+	return controller.ByIndex[*discoveryv1.EndpointSlice](c.slices, byAddress, addr.String())
 }

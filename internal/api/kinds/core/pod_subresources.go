@@ -12,6 +12,7 @@ import (
 	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/podspec"
 	"github.com/coracle/coracle/internal/api/kinds/table"
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 func validateEphemeralContainers(at check.At, pod, old *corev1.Pod) {
@@ -75,7 +76,7 @@ func validateContainersResized(spec check.At, list string, containers, old []cor
 		switch {
 		case c.Name != was.Name:
 			at.Child("name").Forbidden(list + " may not be renamed or reordered on resize")
-		case list == "initContainers" && !podspec.IsSidecar(c):
+		case list == "initContainers" && !podrefs.IsSidecar(c):
 			spec.Frozen(c.Resources, was.Resources, "resources for non-sidecar init containers are immutable")
 		default:
 			keepResources(at.Child("resources", "requests"), "requests", c.Resources.Requests, was.Resources.Requests)
@@ -138,7 +139,7 @@ func validateRestarts(at check.At, pod, old *corev1.Pod) {
 		}
 	}
 	policyOf := func(name string) corev1.RestartPolicy {
-		if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name && podspec.IsSidecar(&c) }) {
+		if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == name && podrefs.IsSidecar(&c) }) {
 			return corev1.RestartPolicyAlways
 		}
 		return pod.Spec.RestartPolicy

@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
-	"github.com/coracle/coracle/internal/api/kinds/podspec"
 	"github.com/coracle/coracle/internal/api/kinds/table"
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 // podSummary is what a pod's row says of its containers.
@@ -78,7 +78,7 @@ func summarizePod(pod *corev1.Pod) podSummary {
 func (s *podSummary) addInitContainers(pod *corev1.Pod) (sidecarRestarts restartCount, initializing bool) {
 	sidecars := map[string]bool{}
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; podspec.IsSidecar(c) {
+		if c := &pod.Spec.InitContainers[i]; podrefs.IsSidecar(c) {
 			sidecars[c.Name] = true
 			s.total++
 		}

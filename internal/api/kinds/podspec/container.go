@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
+	"github.com/coracle/coracle/internal/podrefs"
 )
 
 func (p podRules) validateContainers(at check.At) {
@@ -38,7 +39,7 @@ func (p podRules) validateContainers(at check.At) {
 func (p podRules) validateInitContainer(at check.At, c *corev1.Container, names check.Seen[string]) {
 	p.validateContainer(at, c, names)
 	validateHostPorts(at, c, check.Seen[string]{}) // they run one at a time
-	if IsSidecar(c) {
+	if podrefs.IsSidecar(c) {
 		p.validateProbesAndHooks(at, c)
 		return
 	}

@@ -7,7 +7,6 @@ import (
 
 	"iter"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/table"
@@ -50,11 +49,6 @@ func Containers(spec *corev1.PodSpec) iter.Seq2[Place, *corev1.Container] {
 			}
 		}
 	}
-}
-
-// IsSidecar says whether an init container runs for the pod's whole life.
-func IsSidecar(c *corev1.Container) bool {
-	return ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
 func hooks(c *corev1.Container) []*corev1.LifecycleHandler {

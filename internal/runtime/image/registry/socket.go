@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"path/filepath"
-	"sync"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"k8s.io/klog/v2"
@@ -36,29 +35,20 @@ func (p *Puller) Serve(ctx context.Context, runDir string) error {
 	if err != nil {
 		return err
 	}
-	var pulls sync.WaitGroup
-	defer pulls.Wait()
-	defer listener.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	for {
-		conn, err := listener.Accept()
-		if ctx.Err() != nil {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("serve image pulls: %w", err)
+	err = unixsock.Serve(ctx, listener, func(conn net.Conn) {
+		if err := p.answer(ctx, conn); err != nil {
+			klog.FromContext(ctx).Error(err, "Could not answer a node's pull")
 		}
-		pulls.Go(func() {
-			if err := p.answer(ctx, conn); err != nil {
-				klog.FromContext(ctx).Error(err, "Could not answer a node's pull")
-			}
-		})
+	})
+	if err != nil {
+		return fmt.Errorf("serve image pulls: %w", err)
 	}
+	return nil
 }
 
 func (p *Puller) answer(ctx context.Context, conn net.Conn) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var asked request
 	if err := json.NewDecoder(conn).Decode(&asked); err != nil {
 		return err
@@ -84,11 +74,8 @@ func ask(ctx context.Context, runDir string, asked request) (string, error) {
 		return "", fmt.Errorf("reach the cluster's host process, which pulls images: %w", err)
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var answer reply
-	if err = json.NewEncoder(conn).Encode(asked); err == nil {
-		err = json.NewDecoder(conn).Decode(&answer)
-	}
+	err = unixsock.Exchange(ctx, conn, asked, &answer)
 	switch {
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
