@@ -114,7 +114,7 @@ func (s *Store) decorator(patience time.Duration) generic.StorageDecorator {
 		c, err := cacher.NewCacherFromConfig(cacher.Config{
 			Storage: backing, Versioner: versioner, GroupResource: config.GroupResource, Codec: config.Codec,
 			EventsHistoryWindow: config.EventsHistoryWindow, ResourcePrefix: prefix, KeyFunc: key,
-			NewFunc: newObject, NewListFunc: newList, GetAttrsFunc: attrs, IndexerFuncs: triggers, Indexers: indexers,
+			NewFunc: newObject, NewListFunc: newList, GetAttrsFunc: attrs, IndexerFuncs: triggers, Indexers: indexers, Clock: sharedTicks{},
 		})
 		if err != nil {
 			direct.Close()
