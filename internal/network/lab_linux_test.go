@@ -107,7 +107,7 @@ func (l *lab) gateway() place {
 
 func (l *lab) openLinks(node *labNode) {
 	check(l, netns.Do(node.ns, func() (err error) {
-		node.links, err = podlink.Open(l.plan.PodRange(node.index))
+		node.links, err = podlink.Open(l.plan.PodRange(node.index), 0)
 		return err
 	}))
 	closeLater(l, node.links)

@@ -122,7 +122,7 @@ func openNode(ctx context.Context, dir spec.Dir, name string) (n *localNode, err
 		return nil, err
 	}
 	n.images = registry.NewService(store, dir.Run())
-	links, err := podlink.Open(n.cluster.Network.PodRange(n.Index))
+	links, err := podlink.Open(n.cluster.Network.PodRange(n.Index), 0)
 	if err != nil {
 		return nil, err
 	}

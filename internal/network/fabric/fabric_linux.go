@@ -77,10 +77,10 @@ func (f *Fabric) Plug(index int, node *os.File) error {
 }
 
 func (f *Fabric) replaceCable(index int, node *os.File) error {
-	if err := removeCable(index); err != nil {
+	if err := iface.Delete(cableName(index)); err != nil {
 		return err
 	}
-	if err := iface.AddCable(cableName(index), node); err != nil {
+	if err := iface.AddCable(cableName(index), node, 0); err != nil {
 		return err
 	}
 	return f.connect(index)
@@ -96,7 +96,7 @@ func (f *Fabric) setUpNode(index int) error {
 
 // Unplug removes a node's cable, if it has one.
 func (f *Fabric) Unplug(index int) error {
-	return netns.Do(f.ns, func() error { return removeCable(index) })
+	return netns.Do(f.ns, func() error { return iface.Delete(cableName(index)) })
 }
 
 // SetCable pulls a node's cable out or puts it back. The node keeps its addresses and routes.
@@ -127,18 +127,6 @@ func (f *Fabric) connect(index int) error {
 		iface.Direct(link, node),
 		netlink.Route{LinkIndex: link.Attrs().Index, Dst: iface.Net(f.plan.PodRange(index)), Gw: node.AsSlice()},
 	)
-}
-
-func removeCable(index int) error {
-	link, err := netlink.LinkByName(cableName(index))
-	if err == nil {
-		err = netlink.LinkDel(link)
-	}
-	// The cable goes by itself some time after the node's namespace does.
-	if err == nil || errors.As(err, new(netlink.LinkNotFoundError)) || errors.Is(err, unix.ENODEV) {
-		return nil
-	}
-	return fmt.Errorf("remove link %s: %w", cableName(index), err)
 }
 
 func cableName(index int) string { return "node" + strconv.Itoa(index) }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 // uplink is the name that a node or a pod knows its own interface by.
@@ -34,7 +35,7 @@ func Sysctls(values map[string]string) error {
 	for name, value := range values {
 		err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
 		if err != nil && (!strings.HasPrefix(name, "ipv6/") || !errors.Is(err, fs.ErrNotExist)) {
-			return fmt.Errorf("set a parameter of the cluster's own network namespace: %w", err)
+			return fmt.Errorf("set a network parameter: %w", err)
 		}
 	}
 	return nil
@@ -88,9 +89,11 @@ func Direct(link netlink.Link, neighbour netip.Addr) netlink.Route {
 }
 
 // AddCable makes a veth pair. One end has this name, and the other is the uplink of far.
-func AddCable(name string, far *os.File) error {
+// An mtu of zero is Ethernet's.
+func AddCable(name string, far *os.File, mtu int) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name = name
+	// On a real machine, udev replaces a hardware address that the kernel drew, even once it is pinned.
+	attrs.Name, attrs.MTU, attrs.HardwareAddr = name, mtu, net.HardwareAddr{0x02, 0xc0, 0, 0, 0, 1}
 	cable := netlink.NewVeth(attrs)
 	cable.PeerName, cable.PeerNamespace = uplink, netlink.NsFd(far.Fd())
 	if err := netlink.LinkAdd(cable); err != nil {
@@ -121,4 +124,25 @@ func Pin(near, far netlink.Link, addr netip.Addr) error {
 		return fmt.Errorf("add neighbour %s: %w", addr, err)
 	}
 	return nil
+}
+
+// Whole repeats a listing that a change in the kernel's table interrupted.
+func Whole[T any](list func() ([]T, error)) ([]T, error) {
+	for {
+		if all, err := list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			return all, err
+		}
+	}
+}
+
+// Delete removes a link, if it exists. A cable may go by itself meanwhile, with the namespace at its far end.
+func Delete(name string) error {
+	link, err := netlink.LinkByName(name)
+	if err == nil {
+		err = netlink.LinkDel(link)
+	}
+	if err == nil || errors.As(err, new(netlink.LinkNotFoundError)) || errors.Is(err, unix.ENODEV) {
+		return nil
+	}
+	return fmt.Errorf("remove link %s: %w", name, err)
 }

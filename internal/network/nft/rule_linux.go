@@ -110,6 +110,19 @@ func IsRedirected() Rule {
 	return masked(status, Number(destinationNAT), expr.CmpOpNeq, Number(0))
 }
 
+// IsAnswered matches packets of a connection that both ends have spoken on, and errors about one.
+func IsAnswered() Rule {
+	state := func(register uint32) expr.Any { return &expr.Ct{Register: register, Key: expr.CtKeySTATE} }
+	return masked(state, Number(expr.CtStateBitESTABLISHED|expr.CtStateBitRELATED), expr.CmpOpNeq, Number(0))
+}
+
+// ArrivedBy matches packets that came in by the link of this name.
+func ArrivedBy(link string) Rule {
+	name := make([]byte, unix.IFNAMSIZ)
+	copy(name, link)
+	return Is(func(register uint32) expr.Any { return &expr.Meta{Key: expr.MetaKeyIIFNAME, Register: register} }, name)
+}
+
 // HasMark matches packets with this mark.
 func HasMark(mark uint32) Rule {
 	return Is(func(register uint32) expr.Any { return &expr.Meta{Key: expr.MetaKeyMARK, Register: register} }, Number(mark))

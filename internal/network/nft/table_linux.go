@@ -60,6 +60,15 @@ func (t *Table) Commit() error {
 	return nil
 }
 
+// Exists says whether the kernel still has the table. Another program may have flushed every rule.
+func (t *Table) Exists() (bool, error) {
+	tables, err := t.conn.ListTablesOfFamily(t.table.Family)
+	return slices.ContainsFunc(tables, func(other *nftables.Table) bool { return other.Name == t.table.Name }), err
+}
+
+// Delete deletes the table itself.
+func (t *Table) Delete() { t.conn.DelTable(t.table) }
+
 // Reset empties the table of chains and sets.
 func (t *Table) Reset() {
 	t.conn.DelTable(t.table)
@@ -96,6 +105,7 @@ var (
 	ArrivingNAT = Hook{nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest}
 	Arriving    = Hook{nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityFilter}
 	ArrivingRaw = Hook{nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRaw}
+	Forwarding  = Hook{nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter}
 	OutputRaw   = Hook{nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityRaw}
 	OutputNAT   = Hook{nftables.ChainTypeNAT, nftables.ChainHookOutput, nftables.ChainPriorityNATDest}
 	LeavingNAT  = Hook{nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource}

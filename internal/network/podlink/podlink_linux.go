@@ -31,6 +31,7 @@ const (
 // network namespace, and may be called at once.
 type Network struct {
 	pods netip.Prefix
+	mtu  int
 
 	mu        sync.Mutex
 	attached  map[string]byte // sandbox → last byte of its address
@@ -39,23 +40,20 @@ type Network struct {
 }
 
 // Open takes charge of a node's /24 range, and of the pods already attached to it.
-func Open(pods netip.Prefix) (*Network, error) {
+// New pods' links get this mtu; zero is Ethernet's.
+func Open(pods netip.Prefix, mtu int) (*Network, error) {
 	if pods.Bits() != 24 || !pods.Addr().Is4() {
 		return nil, fmt.Errorf("the node's pod range %s is not an IPv4 /24", pods)
 	}
-	n := &Network{pods: pods, attached: map[string]byte{}, last: firstHost - 1}
-	links, err := listLinks()
+	n := &Network{pods: pods, mtu: mtu, attached: map[string]byte{}, last: firstHost - 1}
+	cables, err := listCables()
 	if err != nil {
 		return nil, err
 	}
 	live := map[netip.Addr]bool{}
-	for _, link := range links {
-		suffix, ours := strings.CutPrefix(link.Attrs().Name, linkPrefix)
-		host, err := strconv.ParseUint(suffix, 10, 8)
-		if sandbox := link.Attrs().Alias; ours && err == nil && sandbox != "" {
-			n.attached[sandbox], n.last = byte(host), max(n.last, byte(host))
-			live[n.addr(byte(host))] = true
-		}
+	for host, sandbox := range cables {
+		n.attached[sandbox], n.last = host, max(n.last, host)
+		live[n.addr(host)] = true
 	}
 	if n.hostPorts, err = openHostPorts(pods, live); err != nil {
 		return nil, err
@@ -63,16 +61,30 @@ func Open(pods netip.Prefix) (*Network, error) {
 	return n, nil
 }
 
-func listLinks() ([]netlink.Link, error) {
-	for {
-		links, err := netlink.LinkList()
-		if err == nil {
-			return links, nil
-		}
-		if !errors.Is(err, netlink.ErrDumpInterrupted) {
-			return nil, fmt.Errorf("list the node's links: %w", err)
+// listCables maps the last byte of each attached pod's address to its sandbox.
+func listCables() (map[byte]string, error) {
+	links, err := iface.Whole(netlink.LinkList)
+	if err != nil {
+		return nil, fmt.Errorf("list the node's links: %w", err)
+	}
+	cables := map[byte]string{}
+	for _, link := range links {
+		suffix, ours := strings.CutPrefix(link.Attrs().Name, linkPrefix)
+		host, err := strconv.ParseUint(suffix, 10, 8)
+		if sandbox := link.Attrs().Alias; ours && err == nil && sandbox != "" {
+			cables[byte(host)] = sandbox
 		}
 	}
+	return cables, nil
+}
+
+// RemoveAll deletes every pod's link now, where the kernel would take its time.
+func RemoveAll() error {
+	cables, err := listCables()
+	for host := range cables {
+		err = errors.Join(err, iface.Delete(linkName(host)))
+	}
+	return err
 }
 
 // Close leaves the pods connected.
@@ -121,7 +133,7 @@ func (n *Network) claim(ns *os.File) (byte, error) {
 		if n.last++; n.last > lastHost {
 			n.last = firstHost
 		}
-		if err := iface.AddCable(linkName(n.last), ns); !errors.Is(err, unix.EEXIST) {
+		if err := iface.AddCable(linkName(n.last), ns, n.mtu); !errors.Is(err, unix.EEXIST) {
 			return n.last, err
 		}
 	}

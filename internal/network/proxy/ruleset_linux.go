@@ -115,7 +115,8 @@ func (r *ruleset) activate() error {
 	r.table.Hook("output-raw", nft.OutputRaw, nft.Jump("dns"))
 	r.table.Hook("arriving", nft.ArrivingNAT, append(arriving, nft.Jump("services"))...)
 	r.table.Hook("output", nft.OutputNAT, nft.Jump("services"))
-	r.table.Hook("leaving", nft.LeavingNAT, nft.All(nft.HasMark(masqueradeMark), nft.Masquerade()))
+	// The mark is cleared, or a tunnel's outer packet would inherit it and be masqueraded too.
+	r.table.Hook("leaving", nft.LeavingNAT, nft.All(nft.HasMark(masqueradeMark), nft.SetMark(0), nft.Masquerade()))
 	r.table.DeleteOthers(func(name string) bool { return strings.HasPrefix(name, tablePrefix) })
 	return r.table.Commit()
 }

@@ -23,13 +23,13 @@ const (
 	probeEach = 2 * time.Second
 	attempt   = 2 * time.Second
 	pause     = 200 * time.Millisecond
-	// patience is as long as an informer takes to forget its last failure.
-	patience = 2 * time.Minute
+	// Patience is as long as an informer takes to forget its last failure.
+	Patience = 2 * time.Minute
 )
 
 // Dial keeps trying while the address is out of reach. A refusal is an answer, and is returned at once.
 func Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	dialer := net.Dialer{
 		Timeout:         attempt,
