@@ -45,7 +45,9 @@ func newList(a *app) *cobra.Command {
 }
 
 func nodeCount(c cluster.Summary) string {
-	if c.Simulated > 0 {
+	if c.SimulatedOnly {
+		return fmt.Sprintf("%d simulated", c.NodeCount+c.Simulated)
+	} else if c.Simulated > 0 {
 		return fmt.Sprintf("%d and %d simulated", c.NodeCount, c.Simulated)
 	}
 	return fmt.Sprint(c.NodeCount)

@@ -63,7 +63,7 @@ func printNodes(w io.Writer, nodes []cluster.NodeStatus) {
 		if node.Ready != nil {
 			ready = fmt.Sprint(*node.Ready)
 		}
-		row(w, node.Name, machineState(node.Node), ready, node.Address)
+		row(w, node.Name, machineState(node.Node), ready, cmp.Or(node.Address, "-"))
 	}
 }
 

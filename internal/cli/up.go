@@ -24,6 +24,7 @@ type upFlags struct {
 	config                    string
 	cpu, memory               *quantity
 	offline, openShift        bool
+	simulatedOnly             bool
 	timeScale                 float64
 	insecure, mirrors         []string
 }
@@ -43,6 +44,7 @@ flags can be changed when it is resumed; the others are fixed when it is created
   coracle up --workers 4 --cpu 1 --memory 1Gi
   coracle up --config kind.yaml
   coracle up --name big --workers 0 --simulated 1000
+  coracle up --simulated-only   # on macOS and Windows too
   coracle up --time-scale 10    # a lost node's pods move in 35 s, not 6 minutes`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -68,6 +70,7 @@ flags can be changed when it is resumed; the others are fixed when it is created
 	f.set.StringVar(&f.config, "config", "", "a kind Cluster `file`, or - for standard input")
 	f.cpu, f.memory = sizeFlags(cmd, "each node's", "the machine's")
 	f.set.IntVar(&f.simulated, "simulated", 0, "how many further nodes, which run no containers")
+	f.set.BoolVar(&f.simulatedOnly, "simulated-only", false, "simulate every node, which needs neither root nor Linux")
 	f.set.BoolVar(&f.openShift, "openshift", false, "add OpenShift's roles, projects, node groups and DeploymentConfigs")
 	f.set.BoolVar(&f.offline, "offline", false, "contact nothing beyond loopback (also CORACLE_OFFLINE=1)")
 	f.set.Float64Var(&f.timeScale, "time-scale", 1, "divide the long waits, such as back-offs and the node grace period, by `N`")
@@ -82,7 +85,7 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 		Workers: given(f.set, "workers", f.workers), MilliCPU: f.cpu.MilliValue(), Memory: f.memory.Value(),
 		Simulated: given(f.set, "simulated", f.simulated), OpenShift: given(f.set, "openshift", f.openShift),
 		Offline: given(f.set, "offline", f.offline), TimeScale: given(f.set, "time-scale", timescale.Scale(f.timeScale)),
-		InsecureRegistries: f.insecure,
+		SimulatedOnly: given(f.set, "simulated-only", f.simulatedOnly), InsecureRegistries: f.insecure,
 	}
 	if f.set.Changed("nodes") {
 		o.Workers = new(f.nodes - 1)

@@ -34,6 +34,7 @@ type Options struct {
 	Workers          *int
 	MilliCPU, Memory int64
 	Simulated        *int
+	SimulatedOnly    *bool
 	OpenShift        *bool
 
 	// These can change whenever it starts. A list that is empty, and not nil, clears the old one.
@@ -47,7 +48,7 @@ type Options struct {
 func (o Options) describe(name string) (*spec.Cluster, error) {
 	described := &spec.Cluster{
 		Format: spec.Format, Name: name, API: netip.AddrPortFrom(spec.Loopback(), 0), Network: addressing.Default(),
-		Simulated: valueOr(o.Simulated, 0), OpenShift: valueOr(o.OpenShift, false),
+		Simulated: valueOr(o.Simulated, 0), SimulatedOnly: valueOr(o.SimulatedOnly, false), OpenShift: valueOr(o.OpenShift, false),
 	}
 	count := 1 + valueOr(o.Workers, defaultWorkers)
 	if o.Config != nil {
@@ -151,6 +152,8 @@ func (o Options) conflict(has *spec.Cluster) string {
 		return fmt.Sprintf("it has %d nodes, not %d", len(has.Nodes), 1+*o.Workers)
 	case valueOr(o.Simulated, has.Simulated) != has.Simulated:
 		return fmt.Sprintf("it has %d simulated nodes, not %d", has.Simulated, *o.Simulated)
+	case valueOr(o.SimulatedOnly, has.SimulatedOnly) != has.SimulatedOnly:
+		return fmt.Sprintf("it was created with --simulated-only=%t", has.SimulatedOnly)
 	case valueOr(o.OpenShift, has.OpenShift) != has.OpenShift:
 		return fmt.Sprintf("it was created with --openshift=%t", has.OpenShift)
 	case o.MilliCPU != 0 && o.MilliCPU != has.Nodes[0].MilliCPU, o.Memory != 0 && o.Memory != has.Nodes[0].Memory:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster/spec"
 )
 
-// NodeNames lists the nodes that run containers.
+// NodeNames lists the nodes, apart from the numbered simulated ones.
 func NodeNames(described *spec.Cluster) []string {
 	var names []string
 	for _, node := range described.Nodes {
@@ -28,10 +29,20 @@ func NodeNames(described *spec.Cluster) []string {
 
 func findNode(described *spec.Cluster, name string) (spec.Node, error) {
 	node, ok := described.Node(name)
-	if !ok {
+	if switchable(described, name) {
+		return node, fmt.Errorf("%s is one of the nodes of --simulated, whose number is fixed; stop or kill it instead", name)
+	} else if !ok && described.SimulatedOnly {
+		return node, fmt.Errorf("cluster %q has no node %q", described.Name, name)
+	} else if !ok {
 		return node, fmt.Errorf("cluster %q has no node %q that runs containers; it has %s", described.Name, name, strings.Join(NodeNames(described), ", "))
 	}
 	return node, nil
+}
+
+// switchable says whether name is one of the numbered simulated nodes, in a cluster that can switch those off and on.
+func switchable(described *spec.Cluster, name string) bool {
+	number, err := strconv.Atoi(strings.TrimPrefix(name, described.SimulatedStem()))
+	return described.SimulatedOnly && err == nil && name == described.SimulatedStem()+strconv.Itoa(number) && 1 <= number && number <= described.Simulated
 }
 
 // change calls fn on the running cluster, with other commands kept out.
@@ -82,7 +93,7 @@ func (c Cluster) checkNewNode(ctx context.Context, described *spec.Cluster, name
 		return err
 	}
 	_, err = client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err == nil || slices.Contains(NodeNames(described)[:count-1], name) {
+	if err == nil || switchable(described, name) || slices.Contains(NodeNames(described)[:count-1], name) {
 		return fmt.Errorf("cluster %q already has a node %q", described.Name, name)
 	} else if !apierrors.IsNotFound(err) {
 		return err
@@ -145,7 +156,7 @@ func (c Cluster) dropNode(ctx context.Context, described *spec.Cluster, name str
 // nothing. If they leave the node on and connected, it waits until it is Ready.
 func (c Cluster) Operate(ctx context.Context, name string, actions ...control.Action) (node control.Node, err error) {
 	err = c.change(ctx, func(described *spec.Cluster) error {
-		if _, err := findNode(described, name); err != nil {
+		if _, err := findNode(described, name); err != nil && !switchable(described, name) {
 			return err
 		}
 		state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})

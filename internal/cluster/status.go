@@ -31,6 +31,8 @@ type Summary struct {
 	Context   string `json:"context"`
 	NodeCount int    `json:"nodeCount"`
 	Simulated int    `json:"simulated"`
+	// SimulatedOnly says that the nodes of NodeCount run no containers either.
+	SimulatedOnly bool `json:"simulatedOnly,omitempty"`
 	// Problem is what kept the rest from being known.
 	Problem string `json:"problem,omitempty"`
 }
@@ -50,6 +52,7 @@ type Status struct {
 // NodeStatus sets what is true of a node beside what the control plane believes.
 type NodeStatus struct {
 	control.Node
+	// Address is empty for a simulated node.
 	Address string `json:"address"`
 	// Ready is left out if the API could not be asked.
 	Ready *bool `json:"ready,omitempty"`
@@ -62,6 +65,7 @@ func (c Cluster) Summary() Summary {
 	running := false
 	if err == nil {
 		summary.Server, summary.NodeCount, summary.Simulated = Server(described), len(described.Nodes), described.Simulated
+		summary.SimulatedOnly = described.SimulatedOnly
 		running, err = c.Running()
 	}
 	if err != nil {
@@ -83,7 +87,10 @@ func (c Cluster) Status(ctx context.Context) (*Status, error) {
 		Offline: described.Offline, TimeScale: max(float64(described.TimeScale), 1), OpenShift: described.OpenShift,
 	}
 	for _, node := range described.Nodes {
-		status.Nodes = append(status.Nodes, NodeStatus{Node: control.Node{Name: node.Name}, Address: described.Network.Node(node.Index).String()})
+		status.Nodes = append(status.Nodes, NodeStatus{Node: control.Node{Name: node.Name}})
+		if !described.SimulatedOnly {
+			status.Nodes[len(status.Nodes)-1].Address = described.Network.Node(node.Index).String()
+		}
 	}
 	if status.State != Running {
 		return status, nil
@@ -105,6 +112,11 @@ func (c Cluster) askProcesses(ctx context.Context, described *spec.Cluster, stat
 	status.Parts, status.Published = state.Parts, append(status.Published, published...)
 	for i, node := range status.Nodes {
 		status.Nodes[i].Node = state.Node(node.Name)
+	}
+	for _, node := range state.Nodes {
+		if !node.On && switchable(described, node.Name) {
+			status.Nodes = append(status.Nodes, NodeStatus{Node: node})
+		}
 	}
 	if err := c.askReadiness(ctx, described, status.Nodes); err != nil {
 		status.Problem = fmt.Sprintf("the API does not answer: %v", err)

@@ -50,6 +50,7 @@ func (c Cluster) Up(ctx context.Context, options Options) error {
 
 // create leaves nothing behind if it fails, so the next try may ask for something else.
 func (c Cluster) create(ctx context.Context, options Options) (err error) {
+	c.settleSimulation(&options)
 	described, err := options.describe(c.Dir.Name())
 	if err != nil {
 		return err
@@ -58,7 +59,7 @@ func (c Cluster) create(ctx context.Context, options Options) (err error) {
 		return fmt.Errorf("%s holds a cluster's objects but not its description; restore cluster.json from a backup, or start afresh with: %s",
 			c.Dir, c.Command("delete"))
 	}
-	if err := checkMachine(); err != nil {
+	if err := checkContainers(described); err != nil {
 		return err
 	}
 	c.Progress.Note("Creating cluster %q", described.Name)
@@ -82,7 +83,7 @@ func (c Cluster) create(ctx context.Context, options Options) (err error) {
 
 func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	began := time.Now()
-	if err := checkMachine(); err != nil {
+	if err := checkContainers(described); err != nil {
 		return err
 	}
 	api, err := c.listen(described)
@@ -93,7 +94,7 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	if err := c.Dir.Save(described); err != nil {
 		return err
 	}
-	if err = c.startSupervisor(api); err == nil {
+	if err = c.launch(ctx, described, api); err == nil {
 		err = c.awaitCluster(ctx, described, control.State{}, began)
 	}
 	if err == nil {

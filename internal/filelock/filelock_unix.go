@@ -1,44 +1,23 @@
 //go:build unix
 
-// Package filelock has locks that the kernel releases when their holder dies,
-// so none is ever stale.
 package filelock
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Wait locks a file or directory that exists, and calls waiting once if
-// someone else has it. Closing the result unlocks it.
-func Wait(ctx context.Context, path string, waiting func()) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+func openToLock(dir string) (*os.File, error) { return os.Open(dir) }
+
+func tryLock(file *os.File) (locked bool, err error) {
+	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return false, nil
 	}
-	for first := true; ; first = false {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
-		}
-		if first {
-			waiting()
-		}
-		select {
-		case <-ctx.Done():
-			return nil, errors.Join(context.Cause(ctx), file.Close())
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
+	return err == nil, err
 }
 
 // Claim marks path as held by this process, until it ends or closes the result.

@@ -45,23 +45,40 @@ type fleet struct {
 	pods, nodes cache.SharedIndexInformer
 	podLister   listers.PodLister
 	members     map[string]*member
+	fed         []<-chan struct{}
 }
 
 // Run runs the nodes until ctx ends. To the cluster that is a power cut.
 func Run(ctx context.Context, config Config) error {
+	f, err := prepare(ctx, config)
+	if err != nil {
+		return err
+	}
+	return f.run(ctx)
+}
+
+// prepare does no I/O. Its result must be run.
+func prepare(ctx context.Context, config Config) (*fleet, error) {
 	api := rest.CopyConfig(config.API)
 	api.Wrap(func(next http.RoundTripper) http.RoundTripper { return throttle{next, make(chan struct{}, maxWrites)} })
 	client, err := kubernetes.NewForConfig(api)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	f := newFleet(ctx, config, client)
-	defer f.events.Shutdown()
-	fed, err := f.connect()
-	if err != nil {
-		return err
+	if f.fed, err = f.connect(); err != nil {
+		f.events.Shutdown()
+		return nil, err
 	}
-	f.events.StartRecordingToSink(&typed.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
+	return f, nil
+}
+
+// run returns when ctx ends, or when every node has been switched off.
+func (f *fleet) run(ctx context.Context) error {
+	defer f.events.Shutdown()
+	f.events.StartRecordingToSink(&typed.EventSinkImpl{Interface: f.client.CoreV1().Events(metav1.NamespaceAll)})
+	ctx, end := context.WithCancel(ctx)
+	defer end()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, informer := range []cache.SharedInformer{f.pods, f.nodes} {
 		group.Go(func() error {
@@ -71,22 +88,27 @@ func Run(ctx context.Context, config Config) error {
 	}
 	group.Go(func() error { return f.source.Run(ctx, f.refreshSettings) })
 	for _, m := range f.members {
-		group.Go(func() error {
-			defer m.runtime.Close()
-			return m.agent.Run(ctx, fed...)
-		})
+		group.Go(func() error { return m.run(ctx, f.fed) })
 	}
+	for _, m := range f.members {
+		<-m.over
+	}
+	end()
 	return group.Wait()
 }
 
 func newFleet(ctx context.Context, config Config, client kubernetes.Interface) *fleet {
+	pods := "spec.nodeName!="
+	if len(config.Nodes) == 1 {
+		pods = "spec.nodeName=" + config.Nodes[0].Name
+	}
 	f := &fleet{
 		Config: config, client: client, members: map[string]*member{},
 		events: record.NewBroadcaster(record.WithContext(ctx)),
 		source: settings.NewSource(client, config.OpenShift),
 		nodes:  informers.NewNodeInformer(client, 0, nil),
 		pods: informers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil,
-			func(options *metav1.ListOptions) { options.FieldSelector = "spec.nodeName!=" }),
+			func(options *metav1.ListOptions) { options.FieldSelector = pods }),
 	}
 	f.podLister = listers.NewPodLister(f.pods.GetIndexer())
 	return f
@@ -110,7 +132,7 @@ func (f *fleet) connect() (fed []<-chan struct{}, err error) {
 		}
 	}
 	return agent.Feed(f.pods, f.nodes, func(name string) *agent.Agent {
-		if m := f.members[name]; m != nil {
+		if m := f.members[name]; m.on() {
 			return m.agent
 		}
 		return nil
@@ -121,7 +143,7 @@ func (f *fleet) podChanged(old, pod *v1.Pod) {
 	if old == nil || pod == nil || maps.Equal(old.Annotations, pod.Annotations) {
 		return
 	}
-	if m := f.members[pod.Spec.NodeName]; m != nil {
+	if m := f.members[pod.Spec.NodeName]; m.on() {
 		if err := m.runtime.PodChanged(pod); err != nil {
 			m.agent.Events.Event(pod, v1.EventTypeWarning, "BadAnnotation", err.Error())
 		}
@@ -129,14 +151,16 @@ func (f *fleet) podChanged(old, pod *v1.Pod) {
 }
 
 func (f *fleet) nodeChanged(_, node *v1.Node) {
-	if node != nil && f.members[node.Name] != nil {
+	if node != nil && f.members[node.Name].on() {
 		f.members[node.Name].settings.Follow(node)
 	}
 }
 
 func (f *fleet) refreshSettings() {
 	for _, m := range f.members {
-		m.settings.Refresh()
+		if m.on() {
+			m.settings.Refresh()
+		}
 	}
 }
 

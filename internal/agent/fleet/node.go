@@ -75,11 +75,13 @@ type member struct {
 	settings *settings.Live
 	machine  settings.Machine
 	health   atomic.Pointer[node.Health]
+	power
 }
 
 func (f *fleet) newMember(n Node) (*member, error) {
 	_, pods := n.addresses()
 	m := &member{
+		power:   newPower(),
 		machine: settings.Machine{MilliCPU: cmp.Or(n.MilliCPU, defaultMilliCPU), Memory: cmp.Or(n.Memory, defaultMemory), PIDs: pids},
 		runtime: simulated.New(pods, func(namespace, name string) (*v1.Pod, error) { return f.podLister.Pods(namespace).Get(name) }),
 	}

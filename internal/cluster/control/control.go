@@ -68,6 +68,8 @@ type Node struct {
 	Name        string `json:"name"`
 	On          bool   `json:"on"`
 	Partitioned bool   `json:"partitioned"`
+	// Simulated nodes have no process of their own.
+	Simulated bool `json:"simulated,omitempty"`
 }
 
 // Node finds a node by name. One that is unknown is off.
@@ -82,6 +84,9 @@ func (s State) Node(name string) Node {
 
 // HasAgent says whether a node's agent runs.
 func (s State) HasAgent(node string) bool {
+	if n := s.Node(node); n.Simulated {
+		return n.On
+	}
 	return slices.ContainsFunc(s.Parts, func(part Part) bool { return part.Name == spec.Agent && part.Node == node && part.PID != 0 })
 }
 

@@ -169,11 +169,8 @@ func (n *localNode) describe(ctx context.Context) (node.Description, error) {
 		return node.Description{}, err
 	}
 	description := node.Description{
-		Name: n.Name, Labels: n.Labels, Port: server.Port,
+		Name: n.Name, Labels: n.Labels, Taints: taintsOf(n.Node), Port: server.Port,
 		Address: n.cluster.Network.Node(n.Index).String(), PodCIDR: n.cluster.Network.PodRange(n.Index).String(),
-	}
-	for _, taint := range n.Taints {
-		description.Taints = append(description.Taints, v1.Taint{Key: taint.Key, Value: taint.Value, Effect: v1.TaintEffect(taint.Effect)})
 	}
 	description.Info, err = node.SystemInfo(string(n.dir), n.dir.Run(), engine.RuntimeName+"://"+engine.RuntimeVersion)
 	return description, err

@@ -12,15 +12,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
-	"github.com/coracle/coracle/internal/network/redial"
 	"github.com/coracle/coracle/internal/pki"
 )
 
-// clientConfig reaches the API server from inside the cluster, as id.
-func clientConfig(dir spec.Dir, id pki.Identity) (*rest.Config, error) {
-	return clientConfigThrough(dir, id, redial.Dial)
-}
-
+// clientConfigThrough reaches the API server as id, by way of dial.
 func clientConfigThrough(dir spec.Dir, id pki.Identity, dial func(ctx context.Context, network, address string) (net.Conn, error)) (*rest.Config, error) {
 	cluster, err := dir.Load()
 	if err != nil {

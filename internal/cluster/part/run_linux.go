@@ -20,6 +20,8 @@ func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 		return Host(ctx, dir, spec.Inherited(0))
 	case spec.Simulated:
 		return Simulated(ctx, dir)
+	case spec.Standalone:
+		return Standalone(ctx, dir)
 	case spec.Agent:
 		shutdown, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
 		defer stop()

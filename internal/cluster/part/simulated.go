@@ -1,7 +1,6 @@
 package part
 
 import (
-	"context"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,27 +11,38 @@ import (
 	"github.com/coracle/coracle/internal/runtime/simulated"
 )
 
-// Simulated runs all of a cluster's simulated nodes.
-func Simulated(ctx context.Context, dir spec.Dir) error {
-	cluster, err := dir.Load()
-	if err != nil {
-		return err
-	}
-	api, err := clientConfig(dir, pki.Identity{User: "system:coracle:simulated-nodes", Groups: []string{"system:masters"}})
-	if err != nil {
-		return err
-	}
-	return fleet.Run(ctx, fleet.Config{API: api, Nodes: simulatedNodes(cluster), TimeScale: cluster.TimeScale, OpenShift: cluster.OpenShift})
+// fleetIdentity acts for every simulated node.
+func fleetIdentity() pki.Identity {
+	return pki.Identity{User: "system:coracle:simulated-nodes", Groups: []string{"system:masters"}}
 }
 
 // simulatedNodes have the size that `up` gave the real ones. Beside real workers they take only the pods that ask for them.
 func simulatedNodes(cluster *spec.Cluster) []fleet.Node {
-	model := fleet.Node{Name: cluster.Name + "-simulated", MilliCPU: cluster.Nodes[0].MilliCPU, Memory: cluster.Nodes[0].Memory}
-	if slices.ContainsFunc(cluster.Nodes, func(node spec.Node) bool { return !node.ControlPlane }) {
+	model := fleet.Node{Name: cluster.SimulatedStem(), MilliCPU: cluster.Nodes[0].MilliCPU, Memory: cluster.Nodes[0].Memory}
+	if !cluster.SimulatedOnly && slices.ContainsFunc(cluster.Nodes, func(node spec.Node) bool { return !node.ControlPlane }) {
 		model.Taints = []v1.Taint{{Key: simulated.Label, Value: "true", Effect: v1.TaintEffectNoSchedule}}
 	}
 	if cluster.OpenShift {
 		model.Labels = map[string]string{"node-role.kubernetes.io/compute": "true"}
 	}
 	return fleet.Numbered(model, cluster.Simulated)
+}
+
+// allSimulated are the nodes of a cluster that is SimulatedOnly.
+func allSimulated(cluster *spec.Cluster) []fleet.Node {
+	var nodes []fleet.Node
+	for _, node := range cluster.Nodes {
+		nodes = append(nodes, fleet.Node{
+			Name: node.Name, Index: uint16(cluster.Simulated + node.Index),
+			Labels: node.Labels, Taints: taintsOf(node), MilliCPU: node.MilliCPU, Memory: node.Memory,
+		})
+	}
+	return append(nodes, simulatedNodes(cluster)...)
+}
+
+func taintsOf(node spec.Node) (taints []v1.Taint) {
+	for _, taint := range node.Taints {
+		taints = append(taints, v1.Taint{Key: taint.Key, Value: taint.Value, Effect: v1.TaintEffect(taint.Effect)})
+	}
+	return taints
 }

@@ -11,4 +11,6 @@ const (
 	Simulated    = "simulated"
 	Keeper       = "keeper"
 	Agent        = "agent"
+	// Standalone is the only process of a cluster that is SimulatedOnly. It writes the supervisor's log.
+	Standalone = "standalone"
 )

@@ -28,17 +28,19 @@ type Cluster struct {
 	Network     addressing.Plan `json:"network"`
 	Nodes       []Node          `json:"nodes"`
 	// Simulated is how many nodes run no containers.
-	Simulated int             `json:"simulated,omitempty"`
-	TimeScale timescale.Scale `json:"timeScale,omitempty"`
-	OpenShift bool            `json:"openShift,omitempty"`
-	Offline   bool            `json:"offline,omitempty"`
+	Simulated int `json:"simulated,omitempty"`
+	// SimulatedOnly makes Nodes simulated too. Such a cluster is one process, and needs neither root nor Linux.
+	SimulatedOnly bool            `json:"simulatedOnly,omitempty"`
+	TimeScale     timescale.Scale `json:"timeScale,omitempty"`
+	OpenShift     bool            `json:"openShift,omitempty"`
+	Offline       bool            `json:"offline,omitempty"`
 	// InsecureRegistries are the HOST:PORT pairs beyond loopback that may use plain HTTP.
 	InsecureRegistries []string `json:"insecureRegistries,omitempty"`
 	// RegistryMirrors lists, for a registry, the mirrors to try before it.
 	RegistryMirrors map[string][]string `json:"registryMirrors,omitempty"`
 }
 
-// Node is a node that runs real containers.
+// Node is a node that runs real containers, unless the cluster is SimulatedOnly.
 type Node struct {
 	Name string `json:"name"`
 	// Index fixes the node's address and pod range.
@@ -86,6 +88,9 @@ func (c *Cluster) Node(name string) (Node, bool) {
 	}
 	return Node{}, false
 }
+
+// SimulatedStem, with 1, 2, 3… appended, names the nodes that Simulated counts.
+func (c *Cluster) SimulatedStem() string { return c.Name + "-simulated" }
 
 // InsideAPI is where nodes and pods reach the API server.
 func (c *Cluster) InsideAPI() netip.AddrPort {

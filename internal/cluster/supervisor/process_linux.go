@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -20,8 +19,6 @@ import (
 const (
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = 10 * time.Second
-	// logLimit is the size past which a part's log is set aside when the part starts.
-	logLimit = 10 << 20
 )
 
 // process is one part of the cluster, through all its restarts.
@@ -150,17 +147,4 @@ func (p *process) revive() {
 	case p.hurry <- struct{}{}:
 	default:
 	}
-}
-
-// OpenLog opens a part's log for appending.
-func OpenLog(path string) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	if info, err := os.Stat(path); err == nil && info.Size() > logLimit {
-		if err := os.Rename(path, path+".1"); err != nil {
-			return nil, fmt.Errorf("set a full log aside: %w", err)
-		}
-	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }

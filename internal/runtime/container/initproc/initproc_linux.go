@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/opencontainers/runc/libcontainer"
-	_ "github.com/opencontainers/runc/libcontainer/nsenter" // joins the namespaces before Go starts its threads
 )
 
 // PauseName is the name under which the program holds a pod's shared PID namespace.

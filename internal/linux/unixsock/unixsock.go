@@ -1,5 +1,5 @@
-// Package unixsock uses Unix sockets at paths of any length. The kernel allows
-// 107 bytes, which a deep CORACLE_HOME exceeds.
+// Package unixsock uses Unix sockets, on Linux at paths of any length. The kernel
+// allows 107 bytes, which a deep CORACLE_HOME exceeds.
 package unixsock
 
 import (
@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 )
 
 // Listen replaces whatever is at path with a socket that only its owner can
@@ -43,13 +42,4 @@ func Dial(ctx context.Context, path string) (*net.UnixConn, error) {
 		return nil, fmt.Errorf("connect to %s: %w", path, err)
 	}
 	return conn.(*net.UnixConn), nil
-}
-
-func withShortName(path string, use func(name string) error) error {
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }

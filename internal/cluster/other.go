@@ -1,0 +1,17 @@
+//go:build !linux
+
+package cluster
+
+import (
+	"net"
+
+	"github.com/coracle/coracle/internal/platform"
+)
+
+// Only Linux has real containers, and so a supervisor.
+
+func checkMachine() error { return platform.NoContainers() }
+
+func (Cluster) startSupervisor(*net.TCPListener) error { return platform.NoContainers() }
+
+func (Cluster) clearAway() error { return nil }
