@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
-	kubeyaml "sigs.k8s.io/yaml"
 
 	"github.com/coracle/coracle/internal/api/kinds/check"
 	"github.com/coracle/coracle/internal/api/kinds/podspec"
@@ -51,11 +50,7 @@ func Workloads(text []byte) (found []Workload, err error) {
 	}
 	var objects []*yaml.Node
 	for _, document := range documents {
-		// Decoding reports a repeated key, and refuses aliases that expand without bound.
-		if err := document.Decode(new(any)); err != nil {
-			return nil, errors.New(strings.Join(strings.Fields(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), "unmarshal errors:")), " "))
-		}
-		objects = append(objects, expand(document.Content[0]))
+		objects = append(objects, document.Content[0])
 	}
 	var others []string
 	for len(objects) > 0 {
@@ -124,10 +119,7 @@ func decode(node *yaml.Node, into any) error {
 	if err := checkQuantities(node); err != nil {
 		return err
 	}
-	text, err := yaml.Marshal(node)
-	if err == nil {
-		text, err = kubeyaml.YAMLToJSON(text)
-	}
+	text, err := textfile.JSON(node)
 	var unknown []error
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(text, into)

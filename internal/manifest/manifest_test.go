@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/coracle/coracle/internal/textfile"
+	"github.com/coracle/coracle/internal/textfile/savedas"
 )
 
 const pod = `apiVersion: v1
@@ -49,6 +50,8 @@ func TestWorkloads(t *testing.T) {
 		pod + "---\n{apiVersion: batch/v1, kind: CronJob, metadata: {name: n, namespace: ns}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":                    "line 13: metadata.name cannot be true or false",
 		pod + "---\n{apiVersion: batch/v1, kind: CronJob, metadata: {name: c, namespace: ns}, spec: {jobTemplate: {spec: {template: {spec: " + spec + "}}}}}":                    "Pod /web 250m, CronJob ns/c 500m",
 		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, labels: &l {a: b}}, spec: {template: {metadata: {labels: *l}, spec: " + spec + "}}}":                        "Deployment /d 500m",
+		"{apiVersion: v1, kind: Pod, metadata: {<<: {name: m, namespace: ns}}, <<: {spec: " + spec + "}}":                                                                        "Pod ns/m 500m",
+		strings.Repeat(`{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "c", "image": "i"}]}}`+"\n", 2):                                                     "Pod /unnamed 0, Pod /unnamed 0",
 
 		"":                                    "it has no pod or pod template; it has no objects",
 		"hello":                               "line 1: this is not a Kubernetes object",
@@ -59,12 +62,36 @@ func TestWorkloads(t *testing.T) {
 		edit("  - name", "    name"):                 "line 6: spec.containers cannot be a mapping",
 		edit("250m", "1 core"):                       `line 11: cpu is "1 core", which is not a quantity`,
 		edit("250m", "-1"):                           "line 11: spec.containers[0].resources.requests[cpu]: Invalid value",
-		pod + "        cpu: 1\n":                     `line 12: mapping key "cpu" already defined at line 11`,
+		pod + "        cpu: 1\n":                     `line 12: "cpu" is set on line 11 already`,
 		"{apiVersion: apps/v1, kind: Deployment}":    "line 1: Deployment unnamed has no spec.template",
-		"{apiVersion: v1, kind: Pod, spec: &a [*a]}": "anchor 'a' value contains itself",
+		"{apiVersion: v1, kind: Pod, spec: &a [*a]}": "line 1: the anchor &a contains itself",
 	} {
 		if got := describe(text); !strings.HasPrefix(got, want) {
 			t.Errorf("%q:\ngot  %s\nwant %s", text, got, want)
 		}
 	}
+}
+
+func TestEveryWayToSaveAManifestAgrees(t *testing.T) {
+	for form, data := range savedas.YAML(t, pod) {
+		if got := describe(string(data)); got != "Pod /web 250m" {
+			t.Errorf("%s: got %s", form, got)
+		}
+	}
+}
+
+func FuzzWorkloads(f *testing.F) {
+	f.Add(pod)
+	f.Add("kind: List\nitems:\n- &d {apiVersion: apps/v1, kind: StatefulSet, spec: {template: {spec: {containers: [{name: c, image: i}]}}}}\n- *d")
+	f.Fuzz(func(t *testing.T, file string) {
+		workloads, err := Workloads([]byte(savedas.Decoded(file)))
+		if (err == nil) == (len(workloads) == 0) {
+			t.Errorf("got %d workloads and the error %v", len(workloads), err)
+		}
+		for _, w := range workloads {
+			if w.Name == "" || len(w.Pod.Spec.Containers) == 0 {
+				t.Errorf("got %+v", w)
+			}
+		}
+	})
 }

@@ -7,19 +7,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// expand replaces aliases with what they stand for, so that any part of a document can be read alone.
-func expand(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return expand(node.Alias)
-	}
-	expanded := *node
-	expanded.Anchor, expanded.Content = "", nil
-	for _, inner := range node.Content {
-		expanded.Content = append(expanded.Content, expand(inner))
-	}
-	return &expanded
-}
-
 // walk follows a path such as spec.containers[0].name as far as it goes. A list
 // with no index in the path stands for its first item that has the rest. It
 // returns the node, or nil if the path leads nowhere, and the last line that it reached.

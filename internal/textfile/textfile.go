@@ -4,7 +4,6 @@ package textfile
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,9 +13,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-// Limit is the size of the largest text that is read, after decompression.
-const Limit = 16 << 20
 
 // Read returns the file's text as Decode does.
 func Read(path string) ([]byte, error) {
@@ -48,12 +44,15 @@ func Decode(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Left to the decoder, a mark of UTF-8 would have it replace the bytes that are not.
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked(data).NewDecoder()), data)
 	if err != nil {
 		return nil, fmt.Errorf("decode the text: %w", err)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")) // files that were joined each bring their mark
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
@@ -93,7 +92,7 @@ func gunzip(data []byte) ([]byte, error) {
 func readToLimit(r io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, Limit+1))
 	if len(data) > Limit {
-		return nil, errors.New("it is larger than the limit of 16 MiB")
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", Limit>>20)
 	}
 	return data, err
 }

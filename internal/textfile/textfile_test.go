@@ -1,47 +1,21 @@
-package textfile
+package textfile_test
 
 import (
 	"bytes"
-	"compress/gzip"
+	"crypto/rand"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/coracle/coracle/internal/textfile"
+	"github.com/coracle/coracle/internal/textfile/savedas"
 )
 
-func zipped(t *testing.T, data []byte) []byte {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	if _, err := w.Write(data); err != nil {
-		t.Fatal(err)
-	}
-	if err := w.Close(); err != nil {
-		t.Fatal(err)
-	}
-	return out.Bytes()
-}
+const sample = "a: 노드\nb: [2, x/y]\n"
 
-func TestDecodeGivesCleanText(t *testing.T) {
-	const want = "a: 노드\nb: 2\n"
-	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) []byte {
-		data, err := unicode.UTF16(order, mark).NewEncoder().Bytes([]byte(want))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return data
-	}
-	for name, data := range map[string][]byte{
-		"clean":             []byte(want),
-		"mark":              []byte("\ufeff" + want),
-		"CRLF":              []byte(strings.ReplaceAll(want, "\n", "\r\n")),
-		"CR":                []byte(strings.ReplaceAll(want, "\n", "\r")),
-		"UTF-16LE":          utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":          utf16(unicode.BigEndian, unicode.UseBOM),
-		"unmarked UTF-16LE": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"unmarked UTF-16BE": utf16(unicode.BigEndian, unicode.IgnoreBOM),
-		"gzip":              zipped(t, []byte(want)),
-	} {
-		if got, err := Decode(data); err != nil || string(got) != want {
+func TestReadGivesCleanText(t *testing.T) {
+	for name, data := range savedas.Text(t, sample) {
+		if got, err := textfile.Read(savedas.File(t, data)); err != nil || string(got) != sample {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -50,12 +24,27 @@ func TestDecodeGivesCleanText(t *testing.T) {
 func TestReadFromNamesTheCause(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"line 2 is not UTF-8":      []byte("a: 1\nb: caf\xe9\n"),
-		"it is larger":             make([]byte, Limit+1),
-		"decompress: it is larger": zipped(t, make([]byte, Limit+1)),
-		"decompress: unexpected":   zipped(t, []byte("a: 1\n"))[:15],
+		"line 3 is not UTF-8":      []byte("\ufeffa: 1\n\nb: caf\xe9\n"),
+		"it is larger":             make([]byte, textfile.Limit+1),
+		"decompress: it is larger": savedas.Gzip(t, make([]byte, textfile.Limit+1)),
+		"decompress: unexpected":   savedas.Gzip(t, []byte("a: 1\n"))[:15],
 	} {
-		if _, err := ReadFrom(bytes.NewReader(data)); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := textfile.ReadFrom(bytes.NewReader(data)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+	if _, err := textfile.ReadFrom(rand.Reader); err == nil || !strings.Contains(err.Error(), "limit of 16 MiB") {
+		t.Errorf("a stream with no end gave %v", err)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, data := range savedas.Text(f, sample) {
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if text, err := textfile.Decode(data); err == nil && (!utf8.Valid(text) || bytes.ContainsAny(text, "\r\x00")) {
+			t.Errorf("got %q", text)
+		}
+	})
 }

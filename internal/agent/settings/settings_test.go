@@ -10,13 +10,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-	"unicode/utf16"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/kubelet/config/v1beta1"
+
+	"github.com/coracle/coracle/internal/textfile/savedas"
 )
 
 var machine = Machine{MilliCPU: 1500, Memory: 2 << 30, PIDs: 32768}
@@ -82,18 +83,18 @@ func TestAllocatableIsCapacityLessReservationsAndThresholds(t *testing.T) {
 }
 
 func TestEveryWayToWriteTheSampleAgrees(t *testing.T) {
-	wide := []byte{0xff, 0xfe}
-	for _, unit := range utf16.Encode([]rune(kubeletSample)) {
-		wide = append(wide, byte(unit), byte(unit>>8))
-	}
 	want := resolve(t, kubelet(kubeletSample)).Configz()
-	for name, document := range map[string]Document{
-		"OpenShift":      openShift(openShiftSample),
-		"BOM and CRLF":   kubelet("\ufeff" + strings.ReplaceAll(kubeletSample, "\n", "\r\n")),
-		"UTF-16":         kubelet(string(wide)),
-		"document marks": kubelet("# ours\n---\n" + kubeletSample + "---\n"),
+	documents := map[string]Document{
 		"a quoted count": kubelet(strings.Replace(kubeletSample, "50", `"50"`, 1)),
-	} {
+		"a merge key":    kubelet(strings.Replace(kubeletSample, "{cpu: 200m, memory: 256Mi}", "{<<: {cpu: 1, memory: 256Mi}, cpu: 200m}", 1)),
+	}
+	for form, data := range savedas.YAML(t, kubeletSample) {
+		documents[form] = kubelet(string(data))
+	}
+	for form, data := range savedas.YAML(t, openShiftSample) {
+		documents["OpenShift, "+form] = openShift(string(data))
+	}
+	for name, document := range documents {
 		if got := resolve(t, document).Configz(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %v\nwant %v", name, got, want)
 		}
@@ -125,7 +126,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"maxPods: want a single value":                                kubelet("maxPods: [1]"),
 		"99999999999 is out of range":                                 kubelet("maxPods: 99999999999"),
 		"maxPods (max-pods) must be at least 1":                       kubelet("maxPods: -4"),
-		"maxPods is set on line 1 and again on line 2":                kubelet("maxPods: 1\nmaxPods: 2"),
+		`line 2: "maxPods" is set on line 1 already`:                  kubelet("maxPods: 1\nmaxPods: 2"),
 		"line 3: a second YAML document":                              kubelet("maxPods: 1\n---\nmaxPods: 2"),
 		"line 2 is indented with a tab":                               kubelet("kubeReserved:\n\tcpu: 1"),
 		"line 1 has a no-break space":                                 kubelet("maxPods:\u00a01\npodsPerCore: 1"),
@@ -243,6 +244,27 @@ func TestLimiterFollowsTheSettingsAndSparesTheLease(t *testing.T) {
 			}
 			if took := time.Since(start); took != c.want {
 				t.Errorf("%+v: the requests took %v", c, took)
+			}
+		}
+	})
+}
+
+// FuzzResolve holds that settings which are accepted leave the node something to give.
+func FuzzResolve(f *testing.F) {
+	f.Add(kubeletSample, openShiftSample)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		for _, document := range []Document{kubelet(first), openShift(second)} {
+			s, _, err := Resolve(machine, []Document{document})
+			if err != nil {
+				continue
+			}
+			for name, left := range s.Allocatable(machine) {
+				if left.Sign() < 0 || left.Cmp(s.Capacity(machine)[name]) > 0 {
+					t.Errorf("%q leaves %s of %s", document.Text, &left, name)
+				}
+			}
+			if _, err := json.Marshal(s.Configz()); err != nil {
+				t.Error(err)
 			}
 		}
 	})

@@ -39,13 +39,6 @@ func readMapping(data []byte) (top []entry, err error) {
 	return top, nil
 }
 
-func resolved(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
 func entries(node *yaml.Node) (found []entry, err error) {
@@ -55,13 +48,8 @@ func entries(node *yaml.Node) (found []entry, err error) {
 	if node.Kind != yaml.MappingNode {
 		return nil, errors.New("want lines of the form `key: value`")
 	}
-	lines := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		e := entry{key: resolved(pair[0]).Value, line: pair[0].Line, value: resolved(pair[1])}
-		if first, twice := lines[e.key]; twice {
-			return nil, fmt.Errorf("%.60s is set on line %d and again on line %d", e.key, first, e.line)
-		}
-		lines[e.key], found = e.line, append(found, e)
+		found = append(found, entry{key: pair[0].Value, line: pair[0].Line, value: pair[1]})
 	}
 	return found, nil
 }
@@ -84,7 +72,7 @@ func (in yamlInput) list() (items []string, err error) {
 		return nil, errors.New(`want a list of strings, such as ["10"]`)
 	}
 	for _, node := range in.node.Content {
-		item, err := yamlInput{resolved(node)}.text()
+		item, err := yamlInput{node}.text()
 		if err != nil {
 			return nil, fmt.Errorf("in its list: %w", err)
 		}

@@ -13,14 +13,10 @@ import (
 	"github.com/coracle/coracle/internal/cluster/spec"
 )
 
-// maxValues bounds what aliases can expand to.
-const maxValues = 100_000
-
 // file knows the line of each setting, and keeps the first error.
 type file struct {
 	name      string
 	lines     map[string]int
-	values    int
 	published []spec.PortMapping
 	warnings  []string
 	err       error
@@ -54,12 +50,6 @@ func (f *file) unused(path string, present bool, why string) {
 // check holds a value against kind's type for it, and notes the lines. The
 // library's own check names Go types, and gives no line for some mistakes.
 func (f *file) check(node *yaml.Node, want reflect.Type, path string) {
-	if f.values++; f.values > maxValues {
-		f.fail("", "it has more than %d values once aliases are expanded", maxValues)
-	}
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
 	if want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
@@ -83,10 +73,6 @@ func (f *file) check(node *yaml.Node, want reflect.Type, path string) {
 func (f *file) checkMapping(node *yaml.Node, want reflect.Type, path string) {
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := pair[0], pair[1]
-		if key.ShortTag() == "!!merge" {
-			f.checkMerged(value, want, path)
-			continue
-		}
 		at := strings.TrimPrefix(path+"."+key.Value, ".")
 		f.lines[at] = key.Line
 		if want.Kind() == reflect.Map {
@@ -97,17 +83,6 @@ func (f *file) checkMapping(node *yaml.Node, want reflect.Type, path string) {
 		} else {
 			f.fail(at, "kind has no such setting; here it has %s", strings.Join(slices.Sorted(maps.Keys(fields(want))), ", "))
 		}
-	}
-}
-
-// checkMerged checks what << brings in: a mapping, or a list of them.
-func (f *file) checkMerged(value *yaml.Node, want reflect.Type, path string) {
-	if value.Kind != yaml.SequenceNode {
-		f.check(value, want, path)
-		return
-	}
-	for _, item := range value.Content {
-		f.check(item, want, path)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/network/addressing"
+	"github.com/coracle/coracle/internal/textfile/savedas"
 )
 
 const header = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
@@ -86,10 +87,10 @@ func TestParseNamesTheFileLineAndCause(t *testing.T) {
 		"- a":                          "line 1: the config: want keys and values, and found a list",
 		header + "---\n" + header:      "line 3: a cluster config is one YAML document",
 		header + "nodes:\n\t- role: x": "line 4: found character that cannot start any token",
-		header + "name: a\nname: b":    `line 4: mapping key "name" already defined`,
+		header + "name: a\nname: b":    `line 4: "name" is set on line 3 already`,
 		header + "name: My_Lab":        `line 3: name: "My_Lab" cannot be a name`,
 		header + "nodes: 3":            `line 3: nodes: want a list, and found "3"`,
-		flood:                          "line 1: the config: it has more than 100000 values",
+		flood:                          "line 29: its aliases expand past the limit",
 
 		header + "nodes:\n- rol: worker":                                                     "line 4: nodes[0].rol: kind has no such setting; here it has extraMounts,",
 		header + "nodes:\n- <<: {rol: worker}":                                               "line 4: nodes[0].rol: kind has no such setting",
@@ -109,4 +110,36 @@ func TestParseNamesTheFileLineAndCause(t *testing.T) {
 			t.Errorf("%.200q:\n got %v\nwant %s", text, err, want)
 		}
 	}
+}
+
+const sample = header + `name: lab
+networking: {podSubnet: 10.8.0.0/16}
+nodes:
+- role: control-plane
+  extraPortMappings: [{containerPort: 80, hostPort: 8080}]
+- {role: worker, labels: {example.com/tier: "1"}}
+`
+
+func TestEveryWayToSaveAConfigAgrees(t *testing.T) {
+	for form, data := range savedas.YAML(t, sample) {
+		got, err := Read(savedas.File(t, data))
+		if err != nil || got.Name != "lab" || got.Network.Pods.String() != "10.8.0.0/16" || len(got.Warnings) > 0 ||
+			got.Nodes[0].Ports[0].Listen.Port() != 8080 || got.Nodes[1].Labels["example.com/tier"] != "1" {
+			t.Errorf("%s: got %+v, %v", form, got, err)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Add(header + "nodes:\n- &n {extraMounts: [{hostPath: /, containerPath: /d}]}\n- {<<: *n, role: worker}")
+	f.Fuzz(func(t *testing.T, file string) {
+		config, err := Parse("kind.yaml", []byte(savedas.Decoded(file)))
+		switch {
+		case err != nil && !strings.HasPrefix(err.Error(), "kind.yaml: "):
+			t.Errorf("the error does not name the file: %v", err)
+		case err == nil && (!config.Nodes[0].ControlPlane || !config.API.IsValid() || config.Network.Validate(len(config.Nodes)) != nil):
+			t.Errorf("no cluster can be made of %+v", config)
+		}
+	})
 }
