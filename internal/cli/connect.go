@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/coracle/coracle/internal/cluster"
+	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 	"github.com/coracle/coracle/internal/view"
 )
 
@@ -30,8 +31,7 @@ func (a *app) targetFlags(cmd *cobra.Command) *target {
 // connect reaches the cluster that --name picks if that is given, and otherwise
 // the one that kubectl would. It also returns the context's namespace.
 func (t *target) connect(ctx context.Context) (c *view.Cluster, namespace string, err error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
+	rules := kubeconfig.NewLoader(t.kubeconfig)
 	chosen := t.kubeconfig != "" || t.context != ""
 	if t.cmd.Flags().Changed("name") && chosen {
 		return nil, "", errors.New("--name picks a cluster of Coracle's, so it cannot go with --kubeconfig or --context")
@@ -56,7 +56,7 @@ func (t *target) connect(ctx context.Context) (c *view.Cluster, namespace string
 }
 
 // hasCurrentContext is also true of a broken kubeconfig, whose error the user should see.
-func hasCurrentContext(rules *clientcmd.ClientConfigLoadingRules) bool {
+func hasCurrentContext(rules kubeconfig.Loader) bool {
 	config, err := rules.Load()
 	return err != nil || config.CurrentContext != ""
 }

@@ -18,7 +18,7 @@ import (
 
 // edit rewrites the file if change says that it changed something. A file that
 // cannot be understood is left as it is.
-func edit(path string, change func(root *yaml.Node) bool) error {
+func edit(path string, addsKey bool, change func(root *yaml.Node) bool) error {
 	path = followLinks(path)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -28,21 +28,56 @@ func edit(path string, change func(root *yaml.Node) bool) error {
 		return err
 	}
 	defer lock.Close()
-	document, mode, err := read(path)
+	text, mode, err := read(path)
 	if err != nil {
 		return err
 	}
-	if !change(document.Content[0]) {
+	if text, err = rewrite(text, change); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	} else if text == nil {
 		return nil
 	}
+	// A file that all can read is so by a careless umask, and one that only a group can by choice.
+	if mode&0o007 != 0 && addsKey {
+		mode &^= 0o077
+	}
+	return keepingOwner(path, func() error { return atomicfile.Write(path, text, mode) })
+}
+
+// rewrite returns nil if nothing changes. It keeps the user's anchors unless the change would reach
+// through one to something else, or miss what one stands for. Then they are spelled out.
+func rewrite(text []byte, change func(root *yaml.Node) bool) ([]byte, error) {
+	plain, err := parse(text)
+	if err != nil || !change(plain.Content[0]) {
+		return nil, err
+	}
+	if written, _ := textfile.AsWritten(text); len(written) == 1 { // parse has seen any error
+		change(written[0].Content[0])
+		if kept, err := encode(written[0]); err == nil && means(kept, plain) {
+			return kept, nil
+		}
+	}
+	return encode(plain)
+}
+
+func means(text []byte, want *yaml.Node) bool {
+	got, err := parse(text)
+	if err != nil {
+		return false
+	}
+	gotJSON, gotErr := textfile.JSON(got)
+	wantJSON, wantErr := textfile.JSON(want)
+	return gotErr == nil && wantErr == nil && bytes.Equal(gotJSON, wantJSON)
+}
+
+func encode(document *yaml.Node) ([]byte, error) {
+	restyle(document, document.Content[0].Style == yaml.FlowStyle)
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
 	encoder.CompactSeqIndent()
-	if err := errors.Join(encoder.Encode(document), encoder.Close()); err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
-	}
-	return keepingOwner(path, func() error { return atomicfile.Write(path, out.Bytes(), mode) })
+	err := errors.Join(encoder.Encode(document), encoder.Close())
+	return out.Bytes(), err
 }
 
 // followLinks finds the file behind a symbolic link, even one that does not exist yet.
@@ -61,26 +96,19 @@ func followLinks(path string) string {
 	return path
 }
 
-func read(path string) (*yaml.Node, fs.FileMode, error) {
+// read takes a missing file for an empty one.
+func read(path string) ([]byte, fs.FileMode, error) {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		document, err := parse(nil)
-		return document, 0o600, err
-	} else if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, 0o600, nil
+	case err != nil:
 		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
+	case !info.Mode().IsRegular():
 		return nil, 0, fmt.Errorf("%s is not a regular file", path)
 	}
-	data, err := textfile.Read(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	document, err := parse(data)
-	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", path, err)
-	}
-	return document, info.Mode().Perm(), nil
+	text, err := textfile.Read(path)
+	return text, info.Mode().Perm(), err
 }
 
 func parse(data []byte) (*yaml.Node, error) {
@@ -98,12 +126,9 @@ func parse(data []byte) (*yaml.Node, error) {
 		return nil, errors.New("it is not a kubeconfig")
 	}
 	for _, section := range sections {
-		if list := get(root, section); list != nil && list.Kind != yaml.SequenceNode && list.Tag != "!!null" {
+		if list := get(root, section); list != nil && list.Kind != yaml.SequenceNode && list.ShortTag() != "!!null" {
 			return nil, fmt.Errorf("line %d: %s is not a list", list.Line, section)
 		}
-	}
-	if root.Style == yaml.FlowStyle {
-		unfold(root)
 	}
 	return documents[0], nil
 }
@@ -118,10 +143,16 @@ func comments(data []byte) string {
 	return string(bytes.TrimSpace(kept))
 }
 
-// unfold turns JSON into the block style that kubectl would also save it in.
-func unfold(node *yaml.Node) {
-	node.Style &^= yaml.FlowStyle
+// restyle keeps the encoder from printing a merge key's tag. With unfold, it also
+// turns one long {...} into the block style that kubectl would save it in.
+func restyle(node *yaml.Node, unfold bool) {
+	if node.Tag == "!!merge" {
+		node.Tag = ""
+	}
+	if unfold {
+		node.Style &^= yaml.FlowStyle
+	}
 	for _, child := range node.Content {
-		unfold(child)
+		restyle(child, unfold)
 	}
 }

@@ -1,4 +1,4 @@
-// Package kubeconfig adds a cluster's context to a kubeconfig, and takes it out again.
+// Package kubeconfig reads kubeconfigs, adds a cluster's context to one, and takes it out again.
 //
 // It edits the YAML tree rather than going through client-go's types, which
 // would drop the user's comments, order and unknown fields.
@@ -49,13 +49,13 @@ func Target(paths []string) string {
 }
 
 // Add puts the entry in the file and makes it the current context. A namespace
-// that the user set on the context stays.
+// that the user set on the context stays. A file that every user could read becomes private.
 func Add(path string, entry Entry) error {
-	encode := base64.StdEncoding.EncodeToString
-	return edit(path, func(root *yaml.Node) bool {
+	inBase64 := base64.StdEncoding.EncodeToString
+	return edit(path, true, func(root *yaml.Node) bool {
 		set(root, "apiVersion", text("v1"))
 		set(root, "kind", text("Config"))
-		set(item(root, "clusters", entry.Name), "cluster", mapping("server", entry.Server, "certificate-authority-data", encode(entry.CA)))
+		set(item(root, "clusters", entry.Name), "cluster", mapping("server", entry.Server, "certificate-authority-data", inBase64(entry.CA)))
 		context := item(root, "contexts", entry.Name)
 		settings := mapping("cluster", entry.Name, "user", entry.Name)
 		if namespace := get(get(context, "context"), "namespace"); namespace != nil {
@@ -63,7 +63,7 @@ func Add(path string, entry Entry) error {
 		}
 		set(context, "context", settings)
 		set(root, "current-context", text(entry.Name))
-		set(item(root, "users", entry.Name), "user", mapping("client-certificate-data", encode(entry.Cert), "client-key-data", encode(entry.Key)))
+		set(item(root, "users", entry.Name), "user", mapping("client-certificate-data", inBase64(entry.Cert), "client-key-data", inBase64(entry.Key)))
 		return true
 	})
 }
@@ -73,7 +73,7 @@ func Remove(path, name string) error {
 	if info, err := os.Stat(path); os.IsNotExist(err) || err == nil && !info.Mode().IsRegular() {
 		return nil
 	}
-	return edit(path, func(root *yaml.Node) (changed bool) {
+	return edit(path, false, func(root *yaml.Node) (changed bool) {
 		for _, section := range sections {
 			if list := get(root, section); list != nil {
 				before := len(list.Content)
