@@ -111,7 +111,7 @@ func (s *Server) genericConfig(p *parts, codecs serializer.CodecFactory) *generi
 func (s *Server) newCustomServer(config *genericapiserver.RecommendedConfig, network *connect.Network) (*extensionsserver.CustomResourceDefinitions, error) {
 	config.MergedResourceConfig = extensionsserver.DefaultAPIResourceConfigSource()
 	return (&extensionsserver.Config{GenericConfig: config, ExtraConfig: extensionsserver.ExtraConfig{
-		CRDRESTOptionsGetter: s.store.Custom(), MasterCount: 1, ServiceResolver: network, AuthResolverWrapper: connect.WebhookClients,
+		CRDRESTOptionsGetter: s.store.Custom(), MasterCount: 1, ServiceResolver: network, AuthResolverWrapper: network.WebhookClients,
 	}}).Complete().New(genericapiserver.NewEmptyDelegate())
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"time"
@@ -26,6 +27,7 @@ import (
 
 const (
 	agentPort      = 10250
+	dialTimeout    = 30 * time.Second
 	simulatedLabel = "coracle.dev/simulated"
 )
 
@@ -38,28 +40,33 @@ type Network struct {
 	nodes     corelisters.NodeLister
 	services  corelisters.ServiceLister
 	slices    proxy.EndpointSliceGetter
+	// joinedPods are the addresses that only their nodes have a route to.
+	joinedPods netip.Prefix
 }
 
-// NewNetwork reaches the agents that authority certified.
-func NewNetwork(authority *pki.Authority, factory informers.SharedInformerFactory) (*Network, error) {
+// NewNetwork reaches the agents that authority certified. It reaches joinedPods, which may be unset, through them.
+func NewNetwork(authority *pki.Authority, joinedPods netip.Prefix, factory informers.SharedInformerFactory) (*Network, error) {
 	certificate, err := authority.Renewing(pki.Identity{User: "kube-apiserver-kubelet-client", Groups: []string{user.SystemPrivilegedGroup}})
 	if err != nil {
 		return nil, err
 	}
 	slices, err := proxy.NewEndpointSliceIndexerGetter(factory.Discovery().V1().EndpointSlices())
-	return &Network{
-		Agents:    certificate.Transport(newTransport(&tls.Config{RootCAs: authority.Pool()})),
-		workloads: newTransport(&tls.Config{InsecureSkipVerify: true}),
-		nodes:     factory.Core().V1().Nodes().Lister(),
-		services:  factory.Core().V1().Services().Lister(),
-		slices:    slices,
-	}, err
+	n := &Network{
+		Agents:     certificate.Transport(newTransport(&tls.Config{RootCAs: authority.Pool()})),
+		workloads:  newTransport(&tls.Config{InsecureSkipVerify: true}),
+		joinedPods: joinedPods,
+		nodes:      factory.Core().V1().Nodes().Lister(),
+		services:   factory.Core().V1().Services().Lister(),
+		slices:     slices,
+	}
+	n.workloads.DialContext = n.dial
+	return n, err
 }
 
 func newTransport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second, IdleConnTimeout: 90 * time.Second,
-		DialContext: (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
 	}
 }
 
@@ -101,14 +108,17 @@ func (n *Network) ResolveEndpoint(namespace, name string, port int32) (*url.URL,
 	return proxy.ResolveEndpoint(n.services, n.slices, namespace, name, port)
 }
 
-// WebhookClients keeps calls to a webhook's Service away from the user's proxy.
-func WebhookClients(inner webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
+// Aggregated is how the aggregator reaches a pod. It takes only the dialer.
+func (n *Network) Aggregated() *http.Transport { return &http.Transport{DialContext: n.dial} }
+
+// WebhookClients leads calls to a webhook's Service to its pods, and away from the user's proxy.
+func (n *Network) WebhookClients(inner webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
 	return &webhook.AuthenticationInfoResolverDelegator{
 		ClientConfigForFunc: inner.ClientConfigFor,
 		ClientConfigForServiceFunc: func(name, namespace string, port int) (*rest.Config, error) {
 			config, err := inner.ClientConfigForService(name, namespace, port)
 			if err == nil {
-				config.Proxy = direct
+				config.Proxy, config.Dial = direct, n.dial
 			}
 			return config, err
 		},
