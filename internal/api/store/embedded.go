@@ -5,8 +5,10 @@ import (
 	"errors"
 	"expvar"
 	"fmt"
+	"log"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -24,6 +26,8 @@ import (
 	"go.uber.org/zap/zapcore"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/feature"
+
+	"github.com/coracle/coracle/internal/diskroom"
 )
 
 // maxObjectBytes is etcd's usual limit.
@@ -36,12 +40,42 @@ var shrinkLog = sync.OnceFunc(func() { wal.SegmentSizeBytes = 4 << 20 })
 // It listens on no socket, and every write is on disk before it is acknowledged.
 func OpenEmbedded(ctx context.Context, dir string) (*Store, error) {
 	shrinkLog()
-	server, err := startMember(ctx, dir)
+	server, err := openMember(ctx, dir)
 	if err != nil {
-		return nil, fmt.Errorf("open the object store in %s: %w", dir, err)
+		return nil, fmt.Errorf("open the object store in %s: %w", dir, diskroom.Explain(err))
 	}
 	declareFeatures(ctx)
-	return newStore(v3client.New(server), server.StopNotify(), server.HardStop), nil
+	client := v3client.New(server)
+	var compacting sync.WaitGroup
+	compacting.Go(func() { dropOldHistory(client, server.KV().Rev()) })
+	s := newStore(client, server.StopNotify(), func() {
+		compacting.Wait()
+		server.HardStop()
+	})
+	s.client.Kubernetes = &roomKeeper{Interface: s.client.Kubernetes, dir: dir, size: server.Backend().Size}
+	return s, nil
+}
+
+func openMember(ctx context.Context, dir string) (*etcdserver.EtcdServer, error) {
+	used, err := readFormat(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := examine(dir, used); err != nil {
+		return nil, asDamage(err)
+	}
+	if diskroom.Free(dir) < ballast/2 {
+		_ = os.Remove(ballastFile(dir)) // it may be gone already
+	}
+	server, err := startMember(ctx, dir)
+	if err != nil || used {
+		return server, err
+	}
+	if err := writeFormat(dir); err != nil {
+		server.HardStop()
+		return nil, err
+	}
+	return server, nil
 }
 
 func embeddedConfig(dir string) config.ServerConfig {
@@ -83,9 +117,9 @@ var starting sync.Mutex
 func startMember(ctx context.Context, dir string) (*etcdserver.EtcdServer, error) {
 	starting.Lock()
 	defer starting.Unlock()
-	server, err := etcdserver.NewServer(embeddedConfig(dir))
+	server, err := loadMember(dir)
 	if err != nil {
-		return nil, err
+		return nil, asDamage(err)
 	}
 	server.Start()
 	if err := elect(ctx, server); err != nil {
@@ -93,6 +127,36 @@ func startMember(ctx context.Context, dir string) (*etcdserver.EtcdServer, error
 		return nil, err
 	}
 	return server, nil
+}
+
+// loadMember returns as errors what etcd would end the process for.
+func loadMember(dir string) (_ *etcdserver.EtcdServer, err error) {
+	hook := new(loadFailure)
+	defer hook.loaded.Store(true)
+	defer recoverInto(&err)
+	settings := embeddedConfig(dir)
+	settings.Logger = settings.Logger.WithOptions(zap.WithFatalHook(hook), zap.WithPanicHook(hook))
+	// Defragmenting gives the space of deleted objects back to the disk, and needs room for a copy.
+	if info, err := os.Stat(databaseFile(dir)); err == nil && diskroom.Free(dir) > info.Size()+diskroom.Low {
+		settings.BootstrapDefragThresholdMegabytes = uint(max(64, info.Size()>>21))
+	}
+	return etcdserver.NewServer(settings)
+}
+
+// loadFailure turns etcd's last words into a panic with an error, until it has loaded.
+type loadFailure struct{ loaded atomic.Bool }
+
+func (f *loadFailure) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	err := errors.New(entry.Message)
+	for _, field := range fields {
+		if cause, ok := field.Interface.(error); ok {
+			err = fmt.Errorf("%s: %w", entry.Message, cause)
+		}
+	}
+	if f.loaded.Load() && entry.Level == zapcore.FatalLevel {
+		log.Fatal("Error: the object store cannot go on: ", diskroom.Explain(err))
+	}
+	panic(err)
 }
 
 // elect makes the member leader without its election timeout. It waits until
