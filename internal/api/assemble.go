@@ -48,7 +48,7 @@ func (s *Server) assemble(ctx context.Context) (_ *chain, err error) {
 	}
 	p.authenticator = authn.New(s.config.Secrets.Cluster.Pool(), p.access.Tokens)
 	p.routes = authn.DiscoveryRoutes(p.access.Signer, s.config.Address.String())
-	if p.network, err = connect.NewNetwork(s.config.Secrets.Cluster, s.Informers); err != nil {
+	if p.network, err = connect.NewNetwork(s.config.Secrets.Cluster, s.config.JoinedPods, s.Informers); err != nil {
 		return nil, err
 	}
 	s.cleanups = append(s.cleanups, p.network.Close)

@@ -132,7 +132,7 @@ func (s *Server) newAggregator(config *genericapiserver.RecommendedConfig, next 
 	config.MergedResourceConfig = aggregatorserver.DefaultAPIResourceConfigSource()
 	config.DisabledPostStartHooks.Insert("aggregator-reload-proxy-client-cert")
 	return (&aggregatorserver.Config{GenericConfig: config, ExtraConfig: aggregatorserver.ExtraConfig{
-		ProxyClientCertFile: file, ProxyClientKeyFile: file, ServiceResolver: network, RejectForwardingRedirects: true,
+		ProxyClientCertFile: file, ProxyClientKeyFile: file, ServiceResolver: network, ProxyTransport: network.Aggregated(), RejectForwardingRedirects: true,
 	}}).Complete().NewWithDelegate(next)
 }
 

@@ -29,7 +29,9 @@ type Config struct {
 	// Hosts are further names and addresses for its certificate.
 	Hosts []string
 	// Services is the range of cluster IPs. Its first address is the server's own.
-	Services   netip.Prefix
+	Services netip.Prefix
+	// JoinedPods is the pod range of a cluster of real machines, to which the server has no route of its own.
+	JoinedPods netip.Prefix
 	Extensions []Extension
 	// Routes answers the paths under /coracle/, once a request is authorized.
 	Routes http.Handler

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -42,6 +43,10 @@ type Config struct {
 	Disk    stats.Disk
 	// Configz returns the settings in force, as /configz shows them.
 	Configz func() any
+	// PodRange is where a caller may open a tunnel to.
+	PodRange netip.Prefix
+	// Volumes is the directory of the local-path volumes. It is unset where the control plane removes them itself.
+	Volumes string
 
 	// Client reviews callers' tokens and rights.
 	Client      kubernetes.Interface
@@ -83,6 +88,10 @@ func (s *Server) routes() http.Handler {
 		sendJSON(w, r, s.config.Configz())
 	})
 	mux.HandleFunc("GET /healthz", s.healthz)
+	mux.HandleFunc("POST /tunnel/{address}", upgraded(s.tunnel))
+	if s.config.Volumes != "" {
+		mux.HandleFunc("DELETE /volumes/{name}", s.removeVolume)
+	}
 
 	collector := stats.NewCollector(s.config.Node, s.config.Pods, s.config.Runtime, s.config.Disk)
 	mux.HandleFunc("GET /stats/summary", func(w http.ResponseWriter, r *http.Request) {

@@ -12,13 +12,13 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/metrics"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/compatibility"
 
 	"github.com/coracle/coracle/internal/api/authz"
+	"github.com/coracle/coracle/internal/api/connect"
 )
 
 // Config is what the plugins read. The informers must be full before the first request.
@@ -29,8 +29,8 @@ type Config struct {
 	Version    compatibility.EffectiveVersion
 	Authorizer authorizer.Authorizer
 	RBAC       *authz.RBAC
-	// Services finds webhooks.
-	Services webhook.ServiceResolver
+	// Services finds and reaches webhooks.
+	Services *connect.Network
 	// BuiltIn says whether the server has a group version of its own.
 	BuiltIn func(schema.GroupVersion) bool
 }

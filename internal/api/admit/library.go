@@ -22,7 +22,6 @@ import (
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/coracle/coracle/internal/api/connect"
 	"github.com/coracle/coracle/internal/quota"
 )
 
@@ -58,7 +57,7 @@ func (l library) initialize(plugin admission.Interface, err error) (admission.In
 		SetAuthenticationInfoResolverWrapper(webhook.AuthenticationInfoResolverWrapper)
 	}); ok {
 		caller.SetServiceResolver(l.Services)
-		caller.SetAuthenticationInfoResolverWrapper(connect.WebhookClients)
+		caller.SetAuthenticationInfoResolverWrapper(l.Services.WebhookClients)
 	}
 	if counter, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
 		counter.SetQuotaConfiguration(quota.ForAdmission())

@@ -7,7 +7,6 @@ package failover
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -32,11 +31,17 @@ const (
 	pause = 250 * time.Millisecond
 )
 
+// Transport is an HTTP transport that proves who the node is, and trusts the cluster's servers.
+type Transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
+}
+
 // Pool sends all requests to one server at a time. It must be run.
 type Pool struct {
 	servers     func() []string
-	checks      *http.Transport
-	requests    *http.Transport
+	checks      Transport
+	requests    Transport
 	connections *connrotation.Dialer
 	doubt       chan struct{}
 
@@ -51,24 +56,18 @@ type choice struct {
 	end     context.CancelFunc
 }
 
-// New makes a pool of the HOST:PORT addresses that servers gives at any time. config must name the server to expect.
-func New(servers func() []string, config *tls.Config) *Pool {
+// New makes a pool of the HOST:PORT addresses that servers gives at any time. secure adds TLS to a transport.
+func New[T Transport](servers func() []string, secure func(*http.Transport) T) *Pool {
 	p := &Pool{servers: servers, doubt: make(chan struct{}, 1)}
 	p.connections = connrotation.NewDialer(p.dial)
-	p.checks = &http.Transport{TLSClientConfig: config.Clone(), IdleConnTimeout: 3 * checkEach}
-	p.requests = &http.Transport{TLSClientConfig: config.Clone(), DialContext: p.connections.DialContext, ForceAttemptHTTP2: true}
+	p.checks = secure(&http.Transport{TLSHandshakeTimeout: answerWithin, DialContext: (&net.Dialer{Timeout: answerWithin}).DialContext})
+	p.requests = secure(&http.Transport{DialContext: p.connections.DialContext, ForceAttemptHTTP2: true, IdleConnTimeout: 90 * time.Second})
 	p.use("")
 	return p
 }
 
 // Transport carries a request to the server in use, whatever host its URL names.
 func (p *Pool) Transport() http.RoundTripper { return p.requests }
-
-// Reconnect closes every connection, so that the next ones show a new certificate.
-func (p *Pool) Reconnect() {
-	p.connections.CloseAll()
-	p.checks.CloseIdleConnections()
-}
 
 func (p *Pool) chosen() choice {
 	p.mu.Lock()
@@ -122,7 +121,8 @@ func (c choice) dial(ctx context.Context, network string) (net.Conn, error) {
 
 // Run chooses a server, and another whenever that one fails, until ctx ends. With none ready it stays where it is.
 func (p *Pool) Run(ctx context.Context) error {
-	defer p.Reconnect()
+	defer p.checks.CloseIdleConnections()
+	defer p.connections.CloseAll()
 	for wasLost := false; ctx.Err() == nil; {
 		err := p.review(ctx)
 		if lost := err != nil; lost != wasLost && ctx.Err() == nil {
