@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// startingGCPercent puts the first collection off from 4 MiB of heap to 128.
-	// Nearly all that a starting process allocates stays in use, so collecting it is wasted.
-	startingGCPercent = 3200
+	// startingGCPercent puts the first collection off from 4 MiB of heap to 32, which only the
+	// control plane reaches while it starts. Much of what is allocated until then stays in use.
+	// Any later, and the holes that garbage leaves between the live objects are never filled.
+	startingGCPercent = 800
 	// settleAfter is when a process that is still running has long since started.
 	settleAfter = 3 * time.Second
 )
