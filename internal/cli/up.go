@@ -3,10 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,10 +19,10 @@ type upFlags struct {
 	workers, nodes, simulated int
 	config                    string
 	cpu, memory               *quantity
-	offline, openShift        bool
+	openShift                 bool
 	simulatedOnly             bool
 	timeScale                 float64
-	insecure, mirrors         []string
+	pulls                     pullFlags
 }
 
 func newUp(a *app) *cobra.Command {
@@ -72,10 +68,8 @@ flags can be changed when it is resumed; the others are fixed when it is created
 	f.set.IntVar(&f.simulated, "simulated", 0, "how many further nodes, which run no containers")
 	f.set.BoolVar(&f.simulatedOnly, "simulated-only", false, "simulate every node, which needs neither root nor Linux")
 	f.set.BoolVar(&f.openShift, "openshift", false, "add OpenShift's roles, projects, node groups and DeploymentConfigs")
-	f.set.BoolVar(&f.offline, "offline", false, "contact nothing beyond loopback (also CORACLE_OFFLINE=1)")
+	f.pulls.declare(f.set, "contact nothing beyond loopback")
 	f.set.Float64Var(&f.timeScale, "time-scale", 1, "divide the long waits, such as back-offs and the node grace period, by `N`")
-	f.set.StringSliceVar(&f.insecure, "insecure-registry", nil, "a registry, as `HOST:PORT`, that may use plain HTTP")
-	f.set.StringArrayVar(&f.mirrors, "registry-mirror", nil, "a mirror to try first, as `[REGISTRY=]URL`; the default registry is Docker Hub")
 	cmd.MarkFlagsMutuallyExclusive("workers", "nodes", "config")
 	return cmd
 }
@@ -84,8 +78,8 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 	o = cluster.Options{
 		Workers: given(f.set, "workers", f.workers), MilliCPU: f.cpu.MilliValue(), Memory: f.memory.Value(),
 		Simulated: given(f.set, "simulated", f.simulated), OpenShift: given(f.set, "openshift", f.openShift),
-		Offline: given(f.set, "offline", f.offline), TimeScale: given(f.set, "time-scale", timescale.Scale(f.timeScale)),
-		SimulatedOnly: given(f.set, "simulated-only", f.simulatedOnly), InsecureRegistries: f.insecure,
+		TimeScale:     given(f.set, "time-scale", timescale.Scale(f.timeScale)),
+		SimulatedOnly: given(f.set, "simulated-only", f.simulatedOnly), InsecureRegistries: f.pulls.insecure,
 	}
 	if f.set.Changed("nodes") {
 		o.Workers = new(f.nodes - 1)
@@ -96,19 +90,7 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 	if inRange := f.timeScale >= 1 && f.timeScale <= 1000; !inRange {
 		return o, fmt.Errorf("--time-scale is from 1 to 1000, not %v", f.timeScale)
 	}
-	if text := os.Getenv("CORACLE_OFFLINE"); text != "" && o.Offline == nil {
-		if offline, err := strconv.ParseBool(text); err != nil {
-			return o, fmt.Errorf("CORACLE_OFFLINE is 1 or 0, not %q", text)
-		} else if offline {
-			o.Offline = &offline
-		}
-	}
-	for _, registry := range f.insecure {
-		if !isHostPort(registry) {
-			return o, fmt.Errorf("--insecure-registry takes HOST:PORT, not %q", registry)
-		}
-	}
-	if o.RegistryMirrors, err = parseMirrors(f.mirrors); err != nil {
+	if o.Offline, o.RegistryMirrors, err = f.pulls.parse(f.set); err != nil {
 		return o, err
 	}
 	if f.set.Changed("config") {
@@ -136,37 +118,6 @@ func (f *upFlags) readConfig(a *app) (config *kindconfig.Config, err error) {
 		a.name = config.Name
 	}
 	return config, nil
-}
-
-func parseMirrors(flags []string) (map[string][]string, error) {
-	if flags == nil {
-		return nil, nil
-	}
-	mirrors := map[string][]string{}
-	for _, flag := range flags {
-		if flag == "" {
-			continue // this is how the list is cleared
-		}
-		registry, mirror, named := strings.Cut(flag, "=")
-		if !named {
-			registry, mirror = "docker.io", flag
-		}
-		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(mirror, "http://"), "https://"), "/")
-		if !isHostPort(registry) || !isHostPort(host) {
-			return nil, fmt.Errorf("--registry-mirror takes [REGISTRY=]URL, not %q", flag)
-		}
-		mirrors[registry] = append(mirrors[registry], mirror)
-	}
-	return mirrors, nil
-}
-
-// isHostPort allows the port to be left out, as image names do.
-func isHostPort(text string) bool {
-	if host, port, err := net.SplitHostPort(text); err == nil {
-		_, err := strconv.ParseUint(port, 10, 16)
-		return err == nil && host != "" && !strings.ContainsAny(host, "/ ")
-	}
-	return text != "" && !strings.ContainsAny(text, ":/ ")
 }
 
 // given returns a flag's value only if the user gave it.

@@ -68,7 +68,7 @@ func (o Options) describe(name string) (*spec.Cluster, error) {
 	}
 	for _, node := range nodes {
 		node.MilliCPU, node.Memory = o.MilliCPU, o.Memory
-		enrol(described, node)
+		enlist(described, node)
 	}
 	if count > 1 || described.Simulated > 0 {
 		taintControlPlanes(described)
@@ -91,8 +91,8 @@ func checkCount(nodes int) error {
 	return nil
 }
 
-// enrol adds a node, giving it an index, its role's labels, and a name if it has none.
-func enrol(described *spec.Cluster, node spec.Node) spec.Node {
+// enlist adds a node, giving it an index, its role's labels, and a name if it has none.
+func enlist(described *spec.Cluster, node spec.Node) spec.Node {
 	for slices.ContainsFunc(described.Nodes, func(other spec.Node) bool { return other.Index == node.Index }) {
 		node.Index++
 	}

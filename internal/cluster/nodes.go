@@ -65,7 +65,7 @@ func (c Cluster) AddNode(ctx context.Context, node spec.Node) (name string, err 
 	err = c.change(ctx, func(described *spec.Cluster) error {
 		began := time.Now()
 		node.MilliCPU, node.Memory = cmp.Or(node.MilliCPU, described.Nodes[0].MilliCPU), cmp.Or(node.Memory, described.Nodes[0].Memory)
-		node = enrol(described, node)
+		node = enlist(described, node)
 		if err := c.checkNewNode(ctx, described, node.Name); err != nil {
 			return err
 		}

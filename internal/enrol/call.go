@@ -87,8 +87,8 @@ func call(ctx context.Context, config *tls.Config, server, path string, question
 	return fmt.Errorf("the server at %s answered: %s", server, status.Message)
 }
 
-// hostPort reads a server's URL, which may leave out https:// and the usual port.
-func hostPort(text string) (string, error) {
+// HostPort reads a server's URL, which may leave out https:// and the usual port.
+func HostPort(text string) (string, error) {
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Host == "" && parsed.Scheme != "https" && parsed.Scheme != "http" {
 		parsed, err = url.Parse("https://" + text)

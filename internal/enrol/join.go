@@ -40,7 +40,7 @@ func Join(ctx context.Context, r Request) (*Member, error) {
 	if err != nil {
 		return nil, Refusal(err.Error())
 	}
-	server, err := hostPort(r.URL)
+	server, err := HostPort(r.URL)
 	if err != nil {
 		return nil, Refusal(err.Error())
 	}

@@ -64,9 +64,18 @@ func (f Files) Resolver(s *Settings) (*Resolver, error) {
 	if s.ResolvConf == "" || s.ResolvConf == "/etc/resolv.conf" {
 		return nil, nil
 	}
-	text, err := f.read(s.ResolvConf)
+	r, err := f.ReadResolver(s.ResolvConf)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.name(&s.ResolvConf), err)
+	}
+	return r, nil
+}
+
+// ReadResolver reads a resolv.conf of the node.
+func (f Files) ReadResolver(nodePath string) (*Resolver, error) {
+	text, err := f.read(nodePath)
+	if err != nil {
+		return nil, err
 	}
 	r := new(Resolver)
 	for line := range strings.Lines(string(text)) {

@@ -65,6 +65,9 @@ type location struct {
 
 // Open makes a store, and the directories that manifests expect every node to have.
 func Open(config Config) (*Store, error) {
+	if config.Root == "/" { // a real machine's tree is its owner's to lay out
+		return &Store{Config: config, pods: map[types.UID]*mounted{}}, nil
+	}
 	if err := os.MkdirAll(config.Root, 0o755); err != nil {
 		return nil, fmt.Errorf("make the node's directory tree: %w", err)
 	}

@@ -20,6 +20,9 @@ import (
 	"github.com/coracle/coracle/internal/runtime/keeper"
 )
 
+// furnished is set in the environment of a keeper that has started afresh.
+const furnished = "CORACLE_NODE_FURNISHED"
+
 func init() {
 	if len(os.Args) < 4 || os.Args[1] != spec.PartCommand {
 		return
@@ -33,6 +36,10 @@ func init() {
 	case spec.Keeper:
 		exitAfter(func(ctx context.Context) error {
 			return runKeeper(ctx, dir, os.Args[len(os.Args)-1])
+		})
+	case spec.MachineKeeper:
+		exitAfter(func(ctx context.Context) error {
+			return runMachineKeeper(ctx, dir, os.Args[len(os.Args)-1])
 		})
 	}
 }
@@ -51,7 +58,6 @@ func exitAfter(run func(context.Context) error) {
 // runKeeper furnishes the node and then starts afresh, because the cgroup
 // library studies /sys/fs/cgroup as it loads, when that was still the machine's.
 func runKeeper(ctx context.Context, dir spec.Dir, node string) error {
-	const furnished = "CORACLE_NODE_FURNISHED"
 	if os.Getenv(furnished) != "" {
 		return keeper.Run(ctx, dir.Node(node))
 	}

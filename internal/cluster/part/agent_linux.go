@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
@@ -24,22 +25,16 @@ import (
 	"github.com/coracle/coracle/internal/agent/server"
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
-	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/network/podlink"
-	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime/container"
-	"github.com/coracle/coracle/internal/runtime/image"
 	"github.com/coracle/coracle/internal/runtime/image/registry"
 	"github.com/coracle/coracle/internal/version"
 )
 
-// localNode is a node that runs real containers, while its agent's process is put together.
-type localNode struct {
-	spec.Node
-	cluster    *spec.Cluster
-	clusterDir spec.Dir
-	dir        spec.NodeDir
+// realNode is a node that runs real containers, while its agent's process is put together.
+type realNode struct {
+	site
 
 	client  kubernetes.Interface
 	runtime *container.Runtime
@@ -48,23 +43,23 @@ type localNode struct {
 	files   *volume.Store
 }
 
-// Agent is the process that runs a local node's pods, Services and DNS. When
-// shutdown is closed it stops the pods and returns. When ctx ends it leaves them running.
-func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struct{}) error {
+// runAgent runs a node's pods, Services and DNS. When shutdown is closed it
+// stops the pods and returns. When ctx ends it leaves them running.
+func runAgent(ctx context.Context, at site, shutdown <-chan struct{}) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	n, err := openNode(ctx, dir, name)
+	n, err := openNode(ctx, at)
 	if err != nil {
 		return err
 	}
-	network, err := nodeNetwork(dir, n.cluster, n.Node)
+	network, err := at.network()
 	if err != nil {
 		return err
 	}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: n.client.CoreV1().Events("")})
 	pods, nodes, services := n.informers()
-	recorder := events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: name})
+	recorder := events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: at.Name})
 	resources, err := n.resources(ctx, recorder)
 	if err != nil {
 		return err
@@ -99,44 +94,29 @@ func Agent(ctx context.Context, dir spec.Dir, name string, shutdown <-chan struc
 	return group.Wait()
 }
 
-func openNode(ctx context.Context, dir spec.Dir, name string) (n *localNode, err error) {
-	n = &localNode{clusterDir: dir, dir: dir.Node(name), limiter: settings.NewLimiter()}
-	if n.cluster, err = dir.Load(); err != nil {
-		return nil, err
-	}
-	var found bool
-	if n.Node, found = n.cluster.Node(name); !found {
-		return nil, fmt.Errorf("cluster %s has no node %s", dir.Name(), name)
-	}
-	config, err := clientConfig(dir, pki.Identity{User: "system:node:" + name, Groups: []string{"system:nodes"}})
-	if err != nil {
-		return nil, err
-	}
+func openNode(ctx context.Context, at site) (n *realNode, err error) {
+	n = &realNode{site: at, limiter: settings.NewLimiter()}
+	config := rest.CopyConfig(at.api)
 	config.UserAgent = agent.Component + "/" + version.Kubernetes
 	config.Wrap(n.limiter.Wrap)
 	if n.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, fmt.Errorf("make the agent's client: %w", err)
 	}
-	store, err := image.Open(dir.Home().Images())
+	n.images = registry.NewService(at.store, at.pullDir)
+	links, err := podlink.Open(at.pods, at.mtu)
 	if err != nil {
 		return nil, err
 	}
-	n.images = registry.NewService(store, dir.Run())
-	links, err := podlink.Open(n.cluster.Network.PodRange(n.Index), 0)
-	if err != nil {
-		return nil, err
-	}
-	if n.runtime, err = container.Open(ctx, container.Config{Dir: n.dir, Images: store, Network: links}); err != nil {
+	if n.runtime, err = container.Open(ctx, container.Config{Dir: n.dir, Images: at.store, Network: links, WholeMachine: at.root == "/"}); err != nil {
 		return nil, err
 	}
 	n.files, err = volume.Open(volume.Config{
-		Disk: n.dir.Agent(), Memory: filepath.Join(n.dir.Run(), "agent"), Root: n.dir.Root(), Client: n.client,
-		Aliases: map[string]string{"/proc": "/proc", "/sys": "/sys", "/var/run": filepath.Join(n.dir.Root(), "run")},
+		Disk: n.dir.Agent(), Memory: filepath.Join(n.dir.Run(), "agent"), Root: at.root, Aliases: at.aliases, Client: n.client,
 	})
 	return n, err
 }
 
-func (n *localNode) informers() (pods, nodes, services cache.SharedIndexInformer) {
+func (n *realNode) informers() (pods, nodes, services cache.SharedIndexInformer) {
 	where := func(field string) func(*metav1.ListOptions) {
 		return func(options *metav1.ListOptions) {
 			options.FieldSelector = fields.OneTermEqualSelector(field, n.Name).String()
@@ -152,25 +132,25 @@ func (n *localNode) informers() (pods, nodes, services cache.SharedIndexInformer
 	return pods, nodes, services
 }
 
-func (n *localNode) agentConfig(ctx context.Context, resources *resources) (agent.Config, error) {
+func (n *realNode) agentConfig(ctx context.Context, resources *resources) (agent.Config, error) {
 	description, err := n.describe(ctx)
 	release := utilversion.MustParse(version.Kubernetes)
 	return agent.Config{
-		Client: n.client, TimeScale: n.cluster.TimeScale, Description: description,
+		Client: n.client, TimeScale: n.timeScale, Description: description,
 		Runtime: n.runtime, Images: n.images, Files: n.files,
 		Checker: probe.Prober{Runtime: n.runtime, UserAgent: fmt.Sprintf("kube-probe/%d.%d", release.Major(), release.Minor())},
 		Health:  resources.health, Settings: resources.podSettings,
 	}, err
 }
 
-func (n *localNode) describe(ctx context.Context) (node.Description, error) {
+func (n *realNode) describe(ctx context.Context) (node.Description, error) {
 	engine, err := n.runtime.Version(ctx, "")
 	if err != nil {
 		return node.Description{}, err
 	}
 	description := node.Description{
 		Name: n.Name, Labels: n.Labels, Taints: taintsOf(n.Node), Port: server.Port,
-		Address: n.cluster.Network.Node(n.Index).String(), PodCIDR: n.cluster.Network.PodRange(n.Index).String(),
+		Address: n.address.String(), PodCIDR: n.pods.String(),
 	}
 	description.Info, err = node.SystemInfo(string(n.dir), n.dir.Run(), engine.RuntimeName+"://"+engine.RuntimeVersion)
 	return description, err

@@ -21,10 +21,10 @@ func serveImages(ctx context.Context, dir spec.Dir) error {
 	if err != nil {
 		return err
 	}
-	puller := registry.Puller{
-		Store:    store,
-		Settings: registry.Settings{Offline: cluster.Offline, Insecure: cluster.InsecureRegistries, Mirrors: cluster.RegistryMirrors},
-		Keychain: authn.DefaultKeychain,
-	}
-	return puller.Serve(ctx, dir.Run())
+	return pull(ctx, store, registry.Settings{Offline: cluster.Offline, Insecure: cluster.InsecureRegistries, Mirrors: cluster.RegistryMirrors}, dir.Run())
+}
+
+func pull(ctx context.Context, store *image.Store, settings registry.Settings, runDir string) error {
+	puller := registry.Puller{Store: store, Settings: settings, Keychain: authn.DefaultKeychain}
+	return puller.Serve(ctx, runDir)
 }

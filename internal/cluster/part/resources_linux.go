@@ -26,9 +26,9 @@ import (
 	"github.com/coracle/coracle/internal/network/clusterdns"
 )
 
-// resources ties a local node's live settings to what they govern.
+// resources ties a node's live settings to what they govern.
 type resources struct {
-	node    *localNode
+	node    *realNode
 	machine settings.Machine
 	files   settings.Files
 	source  *settings.Source
@@ -40,8 +40,8 @@ type resources struct {
 }
 
 // resources puts the node's last good settings into force.
-func (n *localNode) resources(ctx context.Context, events record.EventRecorder) (r *resources, err error) {
-	r = &resources{node: n, files: settings.Files{State: n.dir.Agent(), Root: n.dir.Root()}, source: settings.NewSource(n.client, n.cluster.OpenShift)}
+func (n *realNode) resources(ctx context.Context, events record.EventRecorder) (r *resources, err error) {
+	r = &resources{node: n, files: settings.Files{State: n.dir.Agent(), Root: n.root}, source: settings.NewSource(n.client, n.openShift)}
 	if r.machine, err = n.machine(); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (n *localNode) resources(ctx context.Context, events record.EventRecorder) 
 		return nil, err
 	}
 	r.monitor = pressure.NewMonitor(pressure.Config{
-		Machine: r.machine, Settings: r.live.Current, TimeScale: n.cluster.TimeScale, Runtime: n.runtime, Images: n.images,
+		Machine: r.machine, Settings: r.live.Current, TimeScale: n.timeScale, Runtime: n.runtime, Images: n.images,
 		Dirs: []string{n.dir.Runtime(), n.dir.Agent(), n.dir.Root()}, PodDir: n.files.PodDirectory,
 	})
 	return r, nil
@@ -73,13 +73,12 @@ func (r *resources) apply(ctx context.Context, s *settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	plan := r.node.cluster.Network
 	if resolver == nil {
-		resolver = &settings.Resolver{Servers: []string{plan.Gateway().String()}}
+		resolver = r.node.resolver
 	}
 	r.forPods.Store(&podspec.Settings{
 		DNS: podspec.DNS{
-			Cluster: plan.DNS().String(), Domain: clusterdns.Domain,
+			Cluster: r.node.plan.DNS().String(), Domain: clusterdns.Domain,
 			Servers: resolver.Servers, Searches: resolver.Searches, Options: resolver.Options,
 		},
 		SeccompProfiles: filepath.Join(r.files.Root, "var/lib/kubelet/seccomp"),
@@ -115,7 +114,7 @@ func (r *resources) run(ctx context.Context, a *agent.Agent, nodes cache.SharedI
 }
 
 // machine is the node's size: its cgroup's limits, or else the machine's own.
-func (n *localNode) machine() (settings.Machine, error) {
+func (n *realNode) machine() (settings.Machine, error) {
 	var system unix.Sysinfo_t
 	if err := unix.Sysinfo(&system); err != nil {
 		return settings.Machine{}, fmt.Errorf("read the machine's size: %w", err)

@@ -22,10 +22,17 @@ func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 		return Simulated(ctx, dir)
 	case spec.Standalone:
 		return Standalone(ctx, dir)
-	case spec.Agent:
+	case spec.Agent, spec.MachineAgent:
 		shutdown, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
 		defer stop()
-		return Agent(ctx, dir, node, shutdown.Done())
+		if name == spec.MachineAgent {
+			return machineAgent(ctx, dir, spec.Inherited(0), shutdown.Done())
+		}
+		at, err := localSite(dir, node)
+		if err != nil {
+			return err
+		}
+		return runAgent(ctx, at, shutdown.Done())
 	}
 	return fmt.Errorf("a cluster has no part %q", name)
 }

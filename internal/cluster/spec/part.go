@@ -11,6 +11,9 @@ const (
 	Simulated    = "simulated"
 	Keeper       = "keeper"
 	Agent        = "agent"
+	// MachineKeeper and MachineAgent are those of a joined machine.
+	MachineKeeper = "machine-keeper"
+	MachineAgent  = "machine-agent"
 	// Standalone is the only process of a cluster that is SimulatedOnly. It writes the supervisor's log.
 	Standalone = "standalone"
 )

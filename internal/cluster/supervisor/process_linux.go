@@ -55,6 +55,8 @@ func (p *process) update(change func(*control.Part)) {
 type launch struct {
 	files []*os.File
 	attr  syscall.SysProcAttr
+	// output takes the place of the part's log file.
+	output *os.File
 	// enter moves the starting thread into the namespaces that the process inherits.
 	enter func() error
 	// started runs once the process exists. An error kills it.
@@ -65,13 +67,15 @@ type launch struct {
 }
 
 // run runs the process until it ends, or until ctx does.
-func (p *process) run(ctx context.Context, l launch) error {
+func (p *process) run(ctx context.Context, l launch) (err error) {
 	part := p.state()
-	logFile, err := OpenLog(part.Log)
-	if err != nil {
-		return err
+	logFile := l.output
+	if logFile == nil {
+		if logFile, err = OpenLog(part.Log); err != nil {
+			return err
+		}
+		defer logFile.Close()
 	}
-	defer logFile.Close()
 	cmd := exec.CommandContext(ctx, p.dir.Program(), spec.PartCommand, part.Name, string(p.dir))
 	if part.Node != "" {
 		cmd.Args = append(cmd.Args, part.Node)

@@ -42,7 +42,12 @@ func readLine(path string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
-func bootID() (string, error) { return readLine("/proc/sys/kernel/random/boot_id") }
+// bootID also names the network namespace, so that nothing is ever restored in another.
+func bootID() (string, error) {
+	boot, bootErr := readLine("/proc/sys/kernel/random/boot_id")
+	network, networkErr := os.Readlink("/proc/thread-self/ns/net")
+	return boot + " " + network, errors.Join(bootErr, networkErr)
+}
 
 // recall returns nil if nothing has been changed since the machine started.
 func recall(path string) (*record, error) {

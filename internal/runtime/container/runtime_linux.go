@@ -34,6 +34,8 @@ type Config struct {
 	Dir     spec.NodeDir
 	Images  Images
 	Network Network
+	// WholeMachine says that the node is a real machine, whose other processes count as its usage too.
+	WholeMachine bool
 }
 
 // Images lends a container its image's layers for as long as the directory holder needs them.
@@ -52,12 +54,13 @@ type Network interface {
 type Runtime struct {
 	inventory.Inventory[sandboxOwn, containerOwn]
 
-	layout  launch.Layout
-	images  Images
-	network Network
-	keeper  keeper.Client
-	watch   *keeper.Watch
-	podPIDs atomic.Int64
+	layout       launch.Layout
+	images       Images
+	network      Network
+	keeper       keeper.Client
+	watch        *keeper.Watch
+	podPIDs      atomic.Int64
+	wholeMachine bool
 	// weighing orders changes to the weight of the burstable class.
 	weighing sync.Mutex
 
@@ -74,7 +77,7 @@ type (
 // Open waits for the node's keeper and adopts what an earlier agent left. Call Run next.
 func Open(ctx context.Context, config Config) (*Runtime, error) {
 	layout := launch.Layout{Node: config.Dir}
-	r := &Runtime{layout: layout, images: config.Images, network: config.Network, keeper: keeper.Client{Layout: layout}}
+	r := &Runtime{layout: layout, images: config.Images, network: config.Network, wholeMachine: config.WholeMachine, keeper: keeper.Client{Layout: layout}}
 	var err error
 	if r.watch, err = r.keeper.Watch(ctx); err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func count(n uint64) *cri.UInt64Value { return &cri.UInt64Value{Value: n} }
 
 // NodeStats implements runtime.Runtime.
 func (r *Runtime) NodeStats(context.Context) (*runtime.NodeStats, error) {
-	node, nodeErr := readUsage("/")
+	node, nodeErr := r.nodeUsage()
 	pods, podsErr := readUsage(runtime.PodsCgroup)
 	if err := errors.Join(nodeErr, podsErr); err != nil {
 		return nil, err

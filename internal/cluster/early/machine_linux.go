@@ -1,0 +1,44 @@
+package early
+
+import (
+	"context"
+	"os"
+	"syscall"
+
+	"github.com/coracle/coracle/internal/cluster/nodeboot"
+	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/cluster/supervisor"
+	"github.com/coracle/coracle/internal/filelock"
+	"github.com/coracle/coracle/internal/runtime/keeper"
+)
+
+// runMachineKeeper is runKeeper for a joined machine. It reports only once it
+// holds the claim by which the next `join` finds it, so the gate stays open meanwhile.
+func runMachineKeeper(ctx context.Context, dir spec.Dir, node string) error {
+	if os.Getenv(furnished) == "" {
+		err := furnishMachine(dir, node)
+		if err == nil {
+			err = syscall.Exec(dir.Program(), os.Args, append(os.Environ(), furnished+"=1"))
+		}
+		return supervisor.Report(spec.Inherited(0), err)
+	}
+	claim, err := filelock.Claim(dir.KeeperClaim())
+	if supervisor.Report(spec.Inherited(0), err) != nil {
+		return err
+	}
+	defer claim.Close()
+	return keeper.Run(ctx, dir.Node(node))
+}
+
+func furnishMachine(dir spec.Dir, node string) error {
+	group, err := supervisor.Cgroup(dir)
+	if err != nil {
+		return err
+	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	// Pods on the machine's network see its own hostname, whatever the node is called.
+	return nodeboot.Furnish(dir.Node(node), spec.Node{Name: hostname}, group)
+}
