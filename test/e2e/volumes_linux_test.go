@@ -144,4 +144,17 @@ func TestAVolumeMayBeMountedInsideAConfigMap(t *testing.T) {
 	ns.Kubectl("patch", "configmap", "conf", "-p", `{"data": {"a": "new"}}`)
 	awaitFile(ns, "app", "/conf/a", "^new$")
 	wantExec(t, ns, "app", "cat /conf/tls/key ; cat /conf/pinned", "^hushhush$")
+
+	runToolbox(ns, "items", "volumes: [{name: conf, configMap: {name: conf, items: [{key: a, path: etc/a}]}}, {name: tls, secret: {secretName: tls}}]",
+		"volumeMounts: [{name: conf, mountPath: /conf}, {name: tls, mountPath: /conf/etc/tls}]")
+	ns.Kubectl("patch", "configmap", "conf", "-p", `{"data": {"a": "newer"}}`)
+	awaitFile(ns, "items", "/conf/etc/a", "^newer$")
+	wantExec(t, ns, "items", "cat /conf/etc/tls/key", "^hush$")
+
+	// By the time that the second container starts, the first has had its mount point made.
+	ns.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: part}, spec: {
+		volumes: [{name: conf, configMap: {name: conf, items: [{key: a, path: etc/a}]}}, {name: dir, emptyDir: {}}],
+		initContainers: [{name: i, image: %q, args: [echo], volumeMounts: [{name: conf, mountPath: /conf}, {name: dir, mountPath: /conf/etc/dir}]}],
+		containers: [{name: c, image: %[1]q, volumeMounts: [{name: conf, mountPath: /part, subPath: etc}]}]}}`, rig.Toolbox)
+	awaitFile(ns, "part", "/part/a", "^newer$")
 }

@@ -8,12 +8,15 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
 // makeNestedPoints prepares the mounts that lie inside a volume that is written
 // from API objects. Such a volume is read-only, so the runtime could not.
 func (m *mounted) makeNestedPoints(mounts []*cri.Mount) error {
+	m.publishing.Lock()
+	defer m.publishing.Unlock()
 	for _, inner := range mounts {
 		outer, path := enclosing(mounts, inner)
 		if outer == nil || !m.isPublished(outer.HostPath) {
@@ -48,12 +51,13 @@ func (m *mounted) isPublished(path string) bool {
 	return false
 }
 
-// makeNestedPoint makes a file or a directory, whichever source is. It leaves the
-// volume's own names alone, since what they lead to is replaced at each update.
+// makeNestedPoint makes a file or a directory, whichever source is, where no update replaces it.
 func makeNestedPoint(volume, path, source string) error {
-	top, _, _ := strings.Cut(path, "/")
-	if _, err := os.Readlink(filepath.Join(volume, top)); err == nil {
-		return nil
+	names := strings.Split(path, "/")
+	for depth := 1; depth < len(names); depth++ {
+		if err := unfold(volume, filepath.Join(names[:depth]...)); err != nil {
+			return err
+		}
 	}
 	info, err := os.Stat(source)
 	if err != nil {
@@ -66,4 +70,24 @@ func makeNestedPoint(volume, path, source string) error {
 		return writeFile(volume, path, file{mode: 0o644})
 	}
 	return makeDirectories(volume, path)
+}
+
+// unfold swaps a link to one of the volume's own directories for a real directory of links.
+// Other containers may be reading it, so the swap is atomic.
+func unfold(volume, path string) error {
+	at := filepath.Join(volume, path)
+	if _, err := os.Readlink(at); err != nil {
+		return nil
+	}
+	if info, err := os.Stat(at); err != nil {
+		return err
+	} else if !info.IsDir() {
+		return fmt.Errorf("%s is one of the volume's files", path)
+	}
+	spare := filepath.Join(volume, "..unfolding")
+	err := errors.Join(os.RemoveAll(spare), makeDirectory(spare, 0o755), link(volume, path, spare))
+	if err == nil {
+		err = os.NewSyscallError("renameat2", unix.Renameat2(unix.AT_FDCWD, spare, unix.AT_FDCWD, at, unix.RENAME_EXCHANGE))
+	}
+	return errors.Join(err, os.RemoveAll(spare))
 }

@@ -69,6 +69,8 @@ func (s *setup) project(ctx context.Context, volume *v1.Volume) (location, error
 	if err := s.makeShared(dir); err != nil {
 		return location{}, err
 	}
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
 	return location{path: dir, readOnly: true, published: true}, publish(dir, into.files, s.Pod)
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,13 +21,10 @@ const dataLink = "..data"
 // publish makes dir show files, so that a reader sees all of the old ones or all
 // of the new. Each name in dir is a link through dataLink, which one rename switches.
 func publish(dir string, files payload, pod *v1.Pod) error {
-	names := map[string]bool{}
 	for path := range files {
 		if !filepath.IsLocal(path) || strings.HasPrefix(filepath.Clean(path), "..") || filepath.Clean(path) == "." {
 			return fmt.Errorf("invalid path: %q must be relative, and must not start with '..'", path)
 		}
-		top, _, _ := strings.Cut(filepath.Clean(path), "/")
-		names[top] = true
 	}
 	version, err := os.Readlink(filepath.Join(dir, dataLink))
 	if err != nil || !holds(filepath.Join(dir, version), files) {
@@ -34,21 +32,44 @@ func publish(dir string, files payload, pod *v1.Pod) error {
 			return err
 		}
 	}
-	for name := range names {
-		if err := os.Symlink(filepath.Join(dataLink, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := link(dir, ".", dir); err != nil {
+		return err
+	}
+	return eachEntry(dir, func(path string) error {
+		if name := filepath.Base(path); strings.HasPrefix(name, "..") && name != dataLink && name != version {
+			return os.RemoveAll(path)
+		}
+		return nil
+	})
+}
+
+// link fills the directory into with a link for each name that the present version has
+// in the directory at path, and drops the other links. What is no link is a mount
+// point or leads to one. That stays, since removing it would undo the mount.
+func link(volume, path, into string) error {
+	names := map[string]bool{}
+	entries, err := os.ReadDir(filepath.Join(volume, dataLink, path))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+		return err
+	}
+	for _, entry := range entries {
+		names[entry.Name()] = true
+		item := filepath.Join(path, entry.Name())
+		target := strings.Repeat("../", strings.Count(item, "/")) + filepath.Join(dataLink, item)
+		if err := os.Symlink(target, filepath.Join(into, entry.Name())); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	return eachEntry(dir, func(path string) error {
-		name := filepath.Base(path)
-		if names[name] || name == dataLink || name == version {
-			return nil
+	return eachEntry(into, func(entry string) error {
+		switch info, err := os.Lstat(entry); {
+		case err != nil || path == "." && strings.HasPrefix(info.Name(), ".."):
+			return err
+		case info.IsDir():
+			return link(volume, filepath.Join(path, info.Name()), entry)
+		case info.Mode().Type() == fs.ModeSymlink && !names[info.Name()]:
+			return os.Remove(entry)
 		}
-		// What is neither a link nor a version is a mount point. Removing it would undo the mount.
-		if _, err := os.Readlink(path); err != nil && !strings.HasPrefix(name, "..") {
-			return nil
-		}
-		return os.RemoveAll(path)
+		return nil
 	})
 }
 

@@ -53,6 +53,8 @@ type mounted struct {
 	mu      sync.Mutex
 	volumes map[string]location
 	tokens  map[tokenKey]token
+	// publishing keeps an update of a published volume apart from the making of mount points in it.
+	publishing sync.Mutex
 }
 
 // location is where a volume's files are.

@@ -270,3 +270,28 @@ func TestMountPointsInsideAPublishedVolumeOutliveItsUpdates(t *testing.T) {
 		}
 	}
 }
+
+func TestAMountPointAmongAVolumesItemsOutlivesItsUpdates(t *testing.T) {
+	dir, pod := t.TempDir(), &v1.Pod{}
+	item := func(text string) file { return file{data: []byte(text), mode: 0o644} }
+	check(t, publish(dir, payload{"conf/a": item("1"), "conf/old": item("1"), "conf/deep/b": item("1"), "conf/other/c": item("1")}, pod))
+	check(t, makeNestedPoint(dir, "conf/deep/point", dir))
+	before, err := os.Stat(dir + "/conf/deep/point")
+	check(t, err)
+	if makeNestedPoint(dir, "conf/a/point", dir) == nil || read(dir+"/conf/deep/b") != "1" {
+		t.Error("a mount point below a file was accepted, or an item was lost")
+	}
+	check(t, publish(dir, payload{"conf/a": item("2"), "conf/new": item("2"), "conf/deep/b": item("2"), "conf/other/c": item("2")}, pod))
+	for _, path := range []string{"conf/a", "conf/new", "conf/deep/b", "conf/other/c"} {
+		if got := read(filepath.Join(dir, path)); got != "2" {
+			t.Errorf("%s reads as %q", path, got)
+		}
+	}
+	if _, err := os.Lstat(dir + "/conf/old"); err == nil {
+		t.Error("a link outlives its item")
+	}
+	check(t, publish(dir, payload{}, pod))
+	if after, err := os.Stat(dir + "/conf/deep/point"); err != nil || !os.SameFile(before, after) {
+		t.Errorf("the mount point was replaced: %v", err)
+	}
+}
