@@ -39,7 +39,10 @@ func (w *worker) requestResize() {
 			Message: fmt.Sprintf("Node didn't have enough capacity: %s, requested: %d, capacity: %d", rejection.Resource, rejection.Need, rejection.Capacity),
 		}
 	}
-	w.state.Pending = &pending
+	if w.state.Pending == nil || w.state.Pending.Reason != pending.Reason || w.refusedGeneration != pod.Generation {
+		w.recorder("").warn("Resize"+pending.Reason, "%s", pending.Message)
+	}
+	w.state.Pending, w.refusedGeneration = &pending, pod.Generation
 }
 
 // noteResized announces the end of a resize, whether in place or by restarts.

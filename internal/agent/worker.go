@@ -37,6 +37,8 @@ type worker struct {
 
 	state    *lifecycle.State
 	admitted bool
+	// refusedGeneration is the last of the pod's whose resize did not fit. Retries earn no further event.
+	refusedGeneration int64
 	// resizing is set from the grant of a resize to its end.
 	resizing bool
 	// stale is set when the runtime has to be read again.

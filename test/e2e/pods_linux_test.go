@@ -65,6 +65,31 @@ func TestHooksAndTheGracePeriod(t *testing.T) {
 	awaitEvent(ns, "broken", "Killing x1 FailedPostStartHook")
 }
 
+func TestHTTPAndSleepHooks(t *testing.T) {
+	t.Parallel()
+	ns := rig.Shared(t).Namespace(t)
+	const serving = `args: [serve-logged, ":8080"], ports: [{name: web, containerPort: 8080}], readinessProbe: {tcpSocket: {port: web}, periodSeconds: 1}`
+	// A postStart hook races its own container's server, so this one calls a sidecar that is known to listen.
+	runToolbox(ns, "called", `initContainers: [{name: side, image: "`+rig.Toolbox+`", restartPolicy: Always,
+		args: [serve-logged, ":9090"], startupProbe: {tcpSocket: {port: 9090}, periodSeconds: 1, failureThreshold: 120}}]`,
+		serving+`, lifecycle: {postStart: {httpGet: {port: 9090, path: /hello}}, preStop: {httpGet: {port: web, path: /goodbye}}}`)
+	ns.AwaitOutput("GET /hello", "logs", "called", "-c", "side")
+	ns.Kubectl("patch", "pod", "called", "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	ns.Kubectl("delete", "pod", "called", "--wait=false")
+	ns.AwaitOutput("GET /goodbye", "logs", "called", "-c", "c")
+	ns.Kubectl("patch", "pod", "called", "-p", `{"metadata": {"finalizers": null}}`)
+
+	startToolbox(ns, "refused", "restartPolicy: Never", "lifecycle: {postStart: {httpGet: {port: 9}}}")
+	awaitEvent(ns, "refused", "FailedPostStartHook x1")
+
+	// The toolbox ends at once on SIGTERM, so it can answer only while the hook holds the signal back.
+	runToolbox(ns, "lingering", "terminationGracePeriodSeconds: 3600", serving+", lifecycle: {preStop: {sleep: {seconds: 3600}}}")
+	ns.Kubectl("delete", "pod", "lingering", "--wait=false")
+	awaitEvent(ns, "lingering", "Killing x1")
+	wantExec(t, ns, "lingering", "sleep 1s ; get http://localhost:8080", "^lingering$")
+	ns.Kubectl("delete", "pod", "lingering", "--grace-period=1")
+}
+
 func TestAMissingImageOrCommandIsNamedAndMendedByAnEdit(t *testing.T) {
 	t.Parallel()
 	ns := rig.Shared(t).Namespace(t)

@@ -69,6 +69,17 @@ func (s agentScene) await(name, pattern string) {
 	})
 }
 
+func (s agentScene) awaitWarning(pod, reason, text string) {
+	s.t.Helper()
+	testenv.Eventually(s.t, "pod "+pod+" has the event "+reason, func() error {
+		events, err := s.CoreV1().Events("").List(s.t.Context(), metav1.ListOptions{FieldSelector: "type=Warning,reason=" + reason + ",involvedObject.name=" + pod})
+		if err == nil && (len(events.Items) != 1 || !strings.Contains(events.Items[0].Message, text)) {
+			return fmt.Errorf("it has %v", events.Items)
+		}
+		return err
+	})
+}
+
 func TestTheAgentRejectsPodsThatDoNotFit(t *testing.T) {
 	t.Parallel()
 	s := newAgentScene(t)
@@ -108,6 +119,8 @@ func TestAResizeWaitsForRoom(t *testing.T) {
 	s.await("a", "PodResizePending Infeasible .* cpu=400m$")
 	resize("a", "800m")
 	s.await("a", "PodResizePending Deferred .* cpu=400m$")
+	s.awaitWarning("a", "ResizeInfeasible", "enough capacity: cpu, requested: 2000")
+	s.awaitWarning("a", "ResizeDeferred", "requested: 800, used: 400")
 	resize("b", "200m")
 	s.await("a", "^Running PodReadyToStartContainers .* cpu=800m$")
 

@@ -12,13 +12,10 @@ import (
 func init() {
 	add(map[string]command{
 		// serve ADDRESS answers every request with the pod's name.
-		"serve": func(args []string) error {
-			name, err := os.Hostname()
-			if err != nil {
-				return err
-			}
-			fmt.Println("serving on", args[0])
-			return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, name) }))
+		"serve": func(args []string) error { return serve(args[0], func(*http.Request) {}) },
+		// serve-logged ADDRESS prints each request.
+		"serve-logged": func(args []string) error {
+			return serve(args[0], func(r *http.Request) { fmt.Println(r.Method, r.URL) })
 		},
 		// get URL
 		"get": func(args []string) error {
@@ -33,4 +30,16 @@ func init() {
 			return err
 		},
 	})
+}
+
+func serve(address string, note func(*http.Request)) error {
+	name, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	fmt.Println("serving on", address)
+	return http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		note(r)
+		fmt.Fprintln(w, name)
+	}))
 }
