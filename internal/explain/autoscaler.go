@@ -140,7 +140,7 @@ func (a *autoscalerCase) conclude(object *hpa) {
 	case a.restraint(able) != "":
 		a.is(Stabilizing, "holds %s at %s although its metrics ask for %d, because of its stabilization window", a.target, size, d.Wanted)
 		a.showWindow(able.Reason == autoscaler.ScaleDownStabilized)
-	case limit.Reason == autoscaler.TooManyReplicas:
+	case limit.Reason == autoscaler.TooManyReplicas && d.Wanted > d.Replicas:
 		a.is(ScalingLimited, "holds %s at its maximum of %s, although its metrics ask for %d", a.target, size, d.Wanted)
 		a.then("Raise spec.maxReplicas to let it grow.")
 	case limit.Reason == autoscaler.ScaleUpLimit || limit.Reason == autoscaler.ScaleDownLimit:

@@ -169,7 +169,11 @@ func (e *Explanation) ownerNow(v *view.View, owner *metav1.OwnerReference) {
 			owner = cmp.Or(metav1.GetControllerOf(set), owner)
 		}
 	}
-	now, err := Why(v, owner.Kind, e.Namespace, owner.Name)
+	kind := owner.Kind
+	if group, _, grouped := strings.Cut(owner.APIVersion, "/"); grouped {
+		kind += "." + group // others have a StatefulSet and a Job too
+	}
+	now, err := Why(v, kind, e.Namespace, owner.Name)
 	if err != nil {
 		e.show("Replacement", "Its owner cannot be found: %v.", err)
 		return

@@ -55,6 +55,8 @@ func explainNode(v *view.View, node *corev1.Node, e *Explanation) {
 	case node.Spec.Unschedulable:
 		e.is(Cordoned, "is Ready but cordoned, so it keeps its pods and gets no new ones")
 		e.then("To end that: kubectl uncordon %s", node.Name)
+	case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }):
+		e.is(Healthy, "is Ready, and takes only the pods that tolerate its taints")
 	default:
 		e.is(Healthy, "is Ready and takes new pods")
 	}

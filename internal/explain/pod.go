@@ -74,7 +74,22 @@ func (p *podCase) onNode() {
 		p.recallRestarts()
 		p.placed()
 	}
+	p.showResize()
 	p.showProbes()
+}
+
+func (p *podCase) showResize() {
+	c := podstatus.Condition(&p.pod.Status, corev1.PodResizePending)
+	if c == nil || c.Status != corev1.ConditionTrue {
+		return
+	}
+	p.show("Resize", "It runs with its old resources, because the new ones do not fit: %s", c.Message)
+	p.quoted = append(p.quoted, "Resize"+c.Reason)
+	if c.Reason == corev1.PodReasonDeferred {
+		p.then("It is resized when other pods leave room on %s.", p.pod.Spec.NodeName)
+	} else {
+		p.then("This node can never grant the resize. Ask for less, or make the pod again so that it is placed afresh.")
+	}
 }
 
 func (p *podCase) closedGate() bool {

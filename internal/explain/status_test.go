@@ -14,8 +14,8 @@ import (
 	"github.com/coracle/coracle/internal/view"
 )
 
-// whyServed explains the pod p of a server that has only these objects, as YAML by path.
-func whyServed(t *testing.T, objects map[string]string) *explain.Explanation {
+// whyServed explains an object of a server that has only these, as YAML by path.
+func whyServed(t *testing.T, kind, name string, objects map[string]string) *explain.Explanation {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := yaml.YAMLToJSON([]byte(objects[r.URL.Path]))
 		if err != nil {
@@ -33,7 +33,7 @@ func whyServed(t *testing.T, objects map[string]string) *explain.Explanation {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := explain.Why(c.View(t.Context()), "pod", "default", "p")
+	e, err := explain.Why(c.View(t.Context()), kind, "default", name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,13 +83,17 @@ func TestWhyReadsAPodsStatus(t *testing.T) {
 			spec: app + `, tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]`, status: ready, taints: `{key: k, effect: NoExecute}`,
 			cause: explain.Healthy, want: `evicted within 60s`,
 		},
+		"a resize that waits": {
+			spec: app, status: strings.Replace(ready, "[", `[{type: PodResizePending, status: "True", reason: Deferred, message: no room}, `, 1),
+			cause: explain.Healthy, want: `old resources.*no room.*when other pods leave room on worker`,
+		},
 		"a node that has just died": {
 			spec: app, status: ready, renewed: `renewTime: "2020-01-01T00:00:00.000000Z"`,
 			cause: explain.Healthy, want: `worker has not reported since`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := whyServed(t, map[string]string{
+			e := whyServed(t, "pod", "p", map[string]string{
 				"/version":                          `{gitVersion: v1.34.0}`,
 				"/api/v1/namespaces/default/pods/p": `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default}, spec: {nodeName: worker, ` + c.spec + `}, status: {` + c.status + `}}`,
 				"/api/v1/namespaces/default/events": `{apiVersion: v1, kind: EventList, items: [` + c.events + `]}`,
@@ -102,5 +106,17 @@ func TestWhyReadsAPodsStatus(t *testing.T) {
 				t.Errorf("want %s and %q, got %s:\n%s", c.cause, c.want, e.Cause, &text)
 			}
 		})
+	}
+}
+
+func TestATaintedNodeIsNotSaidToTakeAnyPod(t *testing.T) {
+	for _, kind := range []string{"node", "nodes.v1", "nodes.v1."} {
+		e := whyServed(t, kind, "w", map[string]string{
+			"/version":        `{gitVersion: v1.34.0}`,
+			"/api/v1/nodes/w": `{apiVersion: v1, kind: Node, metadata: {name: w}, spec: {taints: [{key: k, effect: NoSchedule}]}, status: {conditions: [{type: Ready, status: "True"}]}}`,
+		})
+		if !strings.Contains(e.Summary, "only the pods that tolerate") {
+			t.Errorf("%s: %s", kind, e.Summary)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -50,6 +51,8 @@ func Kinds() (kinds []string) {
 
 // Why explains an object. kind is anything that kubectl takes.
 func Why(v *view.View, kind, namespace, name string) (e *Explanation, err error) {
+	// No explanation depends on the version in RESOURCE.VERSION.GROUP.
+	kind = regexp.MustCompile(`^([^.]+)\.v\d+((alpha|beta)\d+)?(\.|$)`).ReplaceAllString(kind, "$1$4")
 	bare, group, _ := strings.Cut(strings.ToLower(kind), ".")
 	all := subjects()
 	i := slices.IndexFunc(all, func(s subject) bool { return slices.Contains(s.names, bare) })

@@ -184,6 +184,6 @@ func (h *Headroom) Print(w io.Writer) {
 		displaced = append(displaced, fmt.Sprintf("%s/%s %s", o.Namespace, o.Name, o))
 	}
 	section(w, "Quotas", h.Quotas)
-	section(w, "First", displaced)
+	section(w, "Before counting", displaced)
 	section(w, "Not seen", h.Gaps)
 }

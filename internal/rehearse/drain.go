@@ -72,6 +72,12 @@ func (d *drainer) drain(t *trial, node string) (finishes bool) {
 		t.settle()
 		if len(evicted) == 0 {
 			blocked = slices.DeleteFunc(blocked, func(r *role) bool { return !r.isOn(node) })
+			// A pod that had yet to be placed may have become Ready, and freed a budget.
+			if slices.ContainsFunc(blocked, func(r *role) bool { return t.eviction(r).Err() == nil }) {
+				t.step("%s, round %d: budgets hold back %s", node, round, plaintext.Some(namesOf(blocked)))
+				waiting = blocked
+				continue
+			}
 			for _, r := range blocked {
 				t.reportBlock(r)
 			}

@@ -44,8 +44,12 @@ func (t *trial) fail(nodes []string) {
 		t.editNode(name, false, func(node *corev1.Node) { node.Status = nodelifecycle.Silenced(node, t.Now).Status })
 		t.halt(name)
 	}
-	t.stepAt(0, "%s stops. Services still send some requests to its pods", plaintext.Some(nodes))
-	t.stepAt(t.TimeScale.NodeGrace(), "%s is Unknown. Its pods are marked not Ready, and leave their Services", plaintext.Some(nodes))
+	stops, unknown := "%s stops. Services still send some requests to its pods", "%s is Unknown. Its pods"
+	if len(nodes) > 1 {
+		stops, unknown = "%s stop. Services still send some requests to their pods", "%s are Unknown. Their pods"
+	}
+	t.stepAt(0, stops, plaintext.Some(nodes))
+	t.stepAt(t.TimeScale.NodeGrace(), unknown+" are marked not Ready, and leave their Services", plaintext.Some(nodes))
 }
 
 // halt stops what is on a node from serving, and returns the roles that were Ready.

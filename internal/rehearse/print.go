@@ -13,7 +13,7 @@ import (
 func (r *Result) Print(w io.Writer) {
 	fmt.Fprintln(w, plaintext.Line(r.Summary))
 	if r.Sizing != nil {
-		fmt.Fprintln(w, plaintext.Line(r.Sizing.String()))
+		fmt.Fprintln(w, plaintext.Line(r.Sizing.Summary))
 	}
 	if len(r.Pods) > 0 {
 		fmt.Fprintln(w, "\nPOD\tON\tOUTCOME")
@@ -69,7 +69,7 @@ func (s Step) String() string {
 	return fmt.Sprintf("%-8s %s", time.Duration(*s.AfterSeconds*float64(time.Second)).Round(100*time.Millisecond), s.Text)
 }
 
-func (s *Sizing) String() string {
+func (s *Sizing) summary() string {
 	switch {
 	case s.Need == 0:
 		return "More nodes would not let it finish with a place for every pod."

@@ -44,6 +44,15 @@ func TestDrain(t *testing.T) {
 			[]objects{app("ReplicaSet", "web", "a a", "2", ""), budget("web", "minAvailable: 1"), full}, Harm,
 			[]string{"web-0 a has nowhere to go: 0/3 nodes are available: 1 node(s) were unschedulable, 2 Insufficient cpu", "web-1 a blocks the drain: budget web needs 1 healthy pod, and has 1", "never finishes"},
 		},
+		"a budget waits for a pod that is about to be placed": {
+			[]objects{app("ReplicaSet", "web", "a", "1", ""), budget("web", "minAvailable: 1"),
+				{{"pods", "metadata: {name: new, uid: new, namespace: ns, labels: {app: web}}, spec: {schedulerName: default-scheduler, containers: [{name: c}]}"}}}, Safe,
+			[]string{"round 1: budgets hold back web-0", "round 2: evicts web-0"},
+		},
+		"a Job that another controller runs": {
+			[]objects{app("Job", "once", "a", "0", "")[1:], named("jobs", "once", "spec: {managedBy: example.com/queue, parallelism: 1, backoffLimit: 0}")}, Unknown,
+			[]string{"its Job is run by example.com/queue"},
+		},
 		"no controller, and local data": {
 			[]objects{app("", "bare", "a", "0", ""), app("ReplicaSet", "web", "a", "0", scratch)}, Harm,
 			[]string{"bare-0 a is lost for good: has no controller", "web-0 a loses local data in tmp, and moves to b"},
@@ -103,7 +112,7 @@ func TestLose(t *testing.T) {
 		},
 		"a toleration with no limit": {[]objects{app("ReplicaSet", "web", "a", "1", "tolerations: [{operator: Exists}]")}, Harm, []string{"is never evicted"}},
 	}, func(v *view.View) (*Result, error) { return Lose(v, []string{"a"}) })
-	tell(t, map[string]story{"every node": {[]objects{app("ReplicaSet", "web", "a", "1", tolerant)}, Harm, []string{"suspects the network"}}},
+	tell(t, map[string]story{"every node": {[]objects{app("ReplicaSet", "web", "a", "1", tolerant)}, Harm, []string{"suspects the network", "stop. Services", "are Unknown"}}},
 		func(v *view.View) (*Result, error) { return Lose(v, []string{"a", "b", "c"}) })
 }
 

@@ -60,7 +60,7 @@ func (t *trial) whyNotReplaced(pod *corev1.Pod) string {
 	case owner == nil && modelled(ref) && t.whole:
 		return fmt.Sprintf("its %s %s is gone", ref.Kind, ref.Name)
 	}
-	if owner, isJob := owner.(*batchv1.Job); isJob && t.fails(owner, pod) {
+	if owner, isJob := owner.(*batchv1.Job); isJob && !job.ManagedElsewhere(owner) && t.fails(owner, pod) {
 		return fmt.Sprintf("counts as a failure, which ends Job %s", owner.Name)
 	}
 	return ""
@@ -153,6 +153,9 @@ func (t *trial) replacement(r *role) *corev1.Pod {
 
 // whyUncertain names whatever that is not modelled has a say in a replacement.
 func (t *trial) whyUncertain(pod *corev1.Pod) string {
+	if owner, isJob := t.controllerOf(pod).(*batchv1.Job); isJob && job.ManagedElsewhere(owner) {
+		return fmt.Sprintf("its Job is run by %s, which is not modelled", *owner.Spec.ManagedBy)
+	}
 	switch ref := metav1.GetControllerOfNoCopy(pod); {
 	case ref != nil && !modelled(ref):
 		return fmt.Sprintf("its controller, %s %s, is not modelled", ref.Kind, ref.Name)

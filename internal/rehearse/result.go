@@ -88,8 +88,9 @@ type Sizing struct {
 	// Have counts the rolled nodes that take ordinary pods.
 	Have int `json:"have"`
 	// Need is zero if more nodes would not help. Any beyond Have are copies of Like.
-	Need int    `json:"need"`
-	Like string `json:"like"`
+	Need    int    `json:"need"`
+	Like    string `json:"like"`
+	Summary string `json:"summary"`
 }
 
 // Result is the report of one rehearsal.

@@ -1,6 +1,7 @@
 package rehearse
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sort"
@@ -19,11 +20,15 @@ func Roll(v *view.View, nodes []string, options DrainOptions) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(nodes) == 0 {
+		return nil, errors.New("there is no node to roll")
+	}
 	result := d.rehearse("roll", nodes, func(t *trial) { d.roll(t, nodes) })
 	if d.effort(nodes) > sizingEffort {
 		v.Gap("The cluster is too large to work out how many nodes the roll needs; select fewer with -l")
 	} else {
 		result.Sizing = d.size(nodes)
+		result.Sizing.Summary = result.Sizing.summary()
 	}
 	result.Gaps = v.Gaps()
 	return result, nil

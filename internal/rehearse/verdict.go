@@ -87,10 +87,17 @@ func (r *Result) conclude(harmed bool) {
 
 // tally counts what happens, the worst first.
 func (r *Result) tally() string {
-	fates, losingData := map[Fate]int{}, 0
+	// A roll may do the same to a pod several times.
+	fates, losingData, counted := map[Fate]int{}, sets.New[string](), sets.New[string]()
 	for _, o := range r.Pods {
-		fates[o.Fate]++
-		losingData += min(1, len(o.LostVolumes))
+		pod := o.Namespace + "/" + o.Name
+		if key := pod + " " + string(o.Fate); !counted.Has(key) {
+			counted.Insert(key)
+			fates[o.Fate]++
+		}
+		if len(o.LostVolumes) > 0 {
+			losingData.Insert(pod)
+		}
 	}
 	var parts []string
 	for _, part := range []struct {
@@ -102,7 +109,7 @@ func (r *Result) tally() string {
 		{len(r.Outages), "Service outage", "Service outages"},
 		{fates[Lost], "pod is lost for good", "pods are lost for good"},
 		{fates[Stranded], "pod has nowhere to go", "pods have nowhere to go"},
-		{losingData, "pod loses local data", "pods lose local data"},
+		{len(losingData), "pod loses local data", "pods lose local data"},
 		{fates[Uncertain], "pod's fate is uncertain", "pods' fates are uncertain"},
 		{fates[Moves], "pod moves", "pods move"},
 		{fates[Returns], "pod comes back to its node", "pods come back to their nodes"},
