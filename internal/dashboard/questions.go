@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/internal/explain"
 	"github.com/coracle/coracle/internal/rehearse"
+	"github.com/coracle/coracle/internal/view"
 )
 
 const (
@@ -53,6 +55,9 @@ func (d *Dashboard) rehearse(ctx context.Context, query url.Values) (any, error)
 		return rehearse.Drain(v, nodes, drainOptions(query))
 	case "lose":
 		return rehearse.Lose(v, nodes)
+	case "roll":
+		all, _ := view.List[*corev1.Node](v, "") // Roll reports a failure
+		return rehearse.Roll(v, slices.Sorted(slices.Values(view.Names(all))), drainOptions(query))
 	default:
 		return nil, fmt.Errorf("there is no rehearsal %q", action)
 	}

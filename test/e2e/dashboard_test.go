@@ -135,6 +135,8 @@ spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, minRe
 	b.run(`$('[data-key="node/%s"]').click()`, worker)
 	b.press("Rehearse drain")
 	b.await(`all('[data-node=%q] .ghost').length === 2 && all("#arrows g").length === 2 && $("#rehearsal").dataset.verdict === "Safe"`, other)
+	b.press("Rehearse roll")
+	b.await(`all('[data-node=%q] .ghost').length === 2 && all("#arrows g").length === 4 && $("#rehearsal").innerText.includes("it needs 2 nodes, and has 2")`, worker)
 	b.await(readyOn, worker)
 	b.await(`$(".actions").innerText.includes("drain %s --ignore-daemonsets")`, worker)
 	b.press("Drain")

@@ -19,11 +19,12 @@ export function nodeActions(node) {
   const rows = [
     { verb: "drain", text: `coracle rehearse drain ${node} --ignore-daemonsets`, label: "Rehearse drain", act: (/** @type {string} */ spelled) => rehearse(query({ action: "drain" }), spelled) },
     { verb: "lose", text: `coracle rehearse lose ${node}`, label: "Rehearse loss", act: (/** @type {string} */ spelled) => rehearse({ node, action: "lose" }, spelled) },
+    { verb: "roll", text: "coracle rehearse roll --ignore-daemonsets", label: "Rehearse roll", act: (/** @type {string} */ spelled) => rehearse(query({ action: "roll" }), spelled) },
     ...Object.entries(labels).filter(([verb]) => model.setup.changes[verb]).map(([verb, label]) => (
       { verb, text: model.setup.changes[verb].replace(/ NODE\b/, ` ${node}`), label, act: () => run(node, query({ verb }), output) })),
   ].map((row) => ({ ...row, code: h("div", {}) }));
   function spell() {
-    for (const { verb, text, code } of rows) fill(code, command([text, ...(verb === "drain" ? flags() : [])].join(" --")));
+    for (const { verb, text, code } of rows) fill(code, command([text, ...(verb === "drain" || verb === "roll" ? flags() : [])].join(" --")));
   }
   spell();
   return h("section", {},

@@ -1,7 +1,7 @@
 // Draws nodes as boxes and pods as tiles. Only the boxes near the screen have contents, so a thousand cost little.
 
 import { byId, count, fill, h } from "./dom.js";
-import { familyOf, model } from "./model.js";
+import { familyOf, harmless, model } from "./model.js";
 
 /** Above this many nodes or pods, tiles are too small for names. */
 const roomyNodes = 12, roomyPods = 200;
@@ -110,7 +110,12 @@ function drawFacts(facts, node, pods) {
 /** @param {Box} box @param {[string, PodItem][]} pods */
 function drawTiles(box, pods) {
   const outcomes = box.near ? model.rehearsal?.pods ?? [] : [];
-  const fates = new Map(outcomes.map((outcome) => [`pod/${outcome.namespace}/${outcome.name}`, outcome.fate]));
+  /** A roll has an outcome for each turn. A tile shows the first that is harmful, or else the first. @type {Map<string, string>} */
+  const fates = new Map();
+  for (const { namespace, name, fate } of outcomes) {
+    const key = `pod/${namespace}/${name}`, shown = fates.get(key);
+    if (!shown || harmless.includes(shown) && !harmless.includes(fate)) fates.set(key, fate);
+  }
   const elements = pods.map(([key, pod]) => {
     const tile = tiles.get(key) ?? h("button", { type: "button", className: "tile", tabIndex: -1 });
     tiles.set(key, tile);
@@ -124,14 +129,14 @@ function drawTiles(box, pods) {
     const key = /** @type {HTMLElement} */ (child).dataset.key ?? "";
     if (!shown.has(key) && tiles.get(key) === child) tiles.delete(key);
   }
-  arrange(box.tiles, [...elements, ...outcomes.filter(({ to }) => to && to === box.element.dataset.node).flatMap(ghost)]);
+  arrange(box.tiles, [...elements, ...outcomes.flatMap((outcome, turn) => outcome.to && outcome.to === box.element.dataset.node ? ghost(outcome, turn) : [])]);
 }
 
-/** Where a rehearsal puts a pod's replacement. @param {Outcome} outcome */
-function ghost(outcome) {
+/** Where a rehearsal puts a pod's replacement. @param {Outcome} outcome @param {number} turn Its place among the outcomes. */
+function ghost(outcome, turn) {
   const key = `pod/${outcome.namespace}/${outcome.name}`, pod = model.pods.get(key);
   const tile = h("span", { className: "tile ghost", title: `The replacement of ${outcome.name}` });
-  tile.dataset.replaces = key;
+  Object.assign(tile.dataset, { replaces: key, turn });
   return pod ? [label(tile, pod, "Arrives")] : [];
 }
 

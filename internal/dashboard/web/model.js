@@ -88,3 +88,6 @@ function store(map, key, item) {
   if (item) map.set(key, item);
   else map.delete(key);
 }
+
+/** The fates in a rehearsal that need no warning. */
+export const harmless = ["Moves", "Returns", "Stays", "Removed"];

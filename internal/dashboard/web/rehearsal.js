@@ -2,11 +2,10 @@
 
 import { button, byId, command, fill, h, list, span, svg } from "./dom.js";
 import { drawMap, tileOf } from "./map.js";
-import { model } from "./model.js";
+import { harmless, model } from "./model.js";
 import { ask } from "./server.js";
 
 const banner = byId("rehearsal"), arrows = byId("arrows");
-const harmless = ["Moves", "Returns", "Stays", "Removed"];
 let asking = new AbortController();
 
 byId("map").addEventListener("drawn", drawArrows);
@@ -53,7 +52,7 @@ function story(result) {
   ];
   const steps = (result.steps ?? []).map(({ afterSeconds, text }) => afterSeconds === undefined ? text : `After ${span(afterSeconds)}: ${text}`);
   return [
-    h("p", {}, result.summary),
+    h("p", {}, result.summary, result.sizing ? ` ${result.sizing.summary}` : ""),
     h("ul", {}, ...harms.map((harm) => h("li", {}, harm))),
     h("details", {}, h("summary", {}, "Step by step"), list("Steps", steps), list("Not seen", result.gaps)),
   ];
@@ -61,8 +60,12 @@ function story(result) {
 
 function drawArrows() {
   const ghosts = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".ghost")]);
-  fill(arrows, ...ghosts.map((ghost) => {
-    const tile = tileOf(ghost.dataset.replaces ?? "");
+  // A roll may move a pod several times. Each arrow starts where the one before it ended.
+  /** @type {Map<string, HTMLElement>} */
+  const reached = new Map();
+  fill(arrows, ...ghosts.sort((a, b) => Number(a.dataset.turn) - Number(b.dataset.turn)).map((ghost) => {
+    const key = ghost.dataset.replaces ?? "", tile = reached.get(key) ?? tileOf(key);
+    reached.set(key, ghost);
     return tile && arrow(tile, ghost);
   }));
 }

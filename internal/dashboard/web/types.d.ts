@@ -52,6 +52,7 @@ interface Rehearsal {
   pods: Outcome[] | null;
   outages: { namespace: string; service: string }[] | null;
   steps: { afterSeconds?: number; text: string }[] | null;
+  sizing?: { summary: string };
   doubts?: string[];
   gaps?: string[];
 }
