@@ -9,5 +9,9 @@ import (
 )
 
 func main() {
+	if cli.IsKubectl(os.Args[0]) {
+		cli.Kubectl(os.Args[1:])
+		return
+	}
 	os.Exit(cli.Main(os.Args[1:], cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,7 +24,9 @@ func newKubectl(a *app) *cobra.Command {
 		Short: "Run the built-in kubectl on a cluster",
 		Long: `Run the built-in kubectl. It talks to the cluster that --name picks, whatever your
 current context is, unless you give it --context or --kubeconfig. --name must come
-first, since some of kubectl's commands have a --name of their own.`,
+first, since some of kubectl's commands have a --name of their own.
+
+Run through a link named kubectl, the program is plain kubectl, on your current context.`,
 		Example:            "  coracle kubectl get pods -o wide\n  coracle kubectl --name big get nodes",
 		DisableFlagParsing: true,
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -55,12 +58,19 @@ func (a *app) runKubectl(args []string, before ...string) error {
 		}
 	}
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
-	os.Args = slices.Concat([]string{"kubectl"}, before, args)
-	if _, err := logs.GlogSetter(kubectl.GetLogVerbosity(os.Args)); err != nil {
-		return err
-	}
-	cmdutil.CheckErr(cli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
+	Kubectl(slices.Concat(before, args))
 	return nil
+}
+
+// IsKubectl says whether the program was run by that name, through a link.
+func IsKubectl(arg0 string) bool { return strings.TrimSuffix(filepath.Base(arg0), ".exe") == "kubectl" }
+
+// Kubectl is plain kubectl, on the current context. It exits if it fails.
+func Kubectl(args []string) {
+	os.Args = append([]string{"kubectl"}, args...)
+	_, err := logs.GlogSetter(kubectl.GetLogVerbosity(os.Args))
+	cmdutil.CheckErr(err)
+	cmdutil.CheckErr(cli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
 }
 
 func cutName(args []string) (name string, rest []string) {

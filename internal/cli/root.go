@@ -93,7 +93,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
 	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
 	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a), newRehearse(a), newCapacity(a), newDashboard(a))
-	root.AddCommand(newVersion(a), newPart())
+	root.AddCommand(newVersion(a), newPart(), newReference(a))
 	return root
 }
 

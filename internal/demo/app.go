@@ -16,12 +16,19 @@ import (
 // AppCommand, under `coracle demo`, is what the tours' containers run.
 const AppCommand = "app"
 
-// App is the tours' one application:
-//
-//	serve [N]   a web server whose /healthz fails the first N times, and for good after /break
-//	get URL     one request
-//	load URL    twenty requests a second
-//	await NAME  ends when NAME resolves
+// AppUsage lists what App does.
+const AppUsage = `  serve [N]    a web server on port 80, which is the default
+                 /         greets you with the pod's name
+                 /healthz  fails the first N times, and for good after a request for /break
+                 /readyz   fails between a request for /busy and one for /free
+                 /work     uses 10 ms of CPU
+  get URL      one request
+  load URL     twenty requests a second
+  await NAME   ends when NAME resolves
+  sleep TIME   ends after a time such as 3s
+  fail TEXT    prints TEXT and exits with code 1`
+
+// App is the one application of the tours and the guides.
 func App(ctx context.Context, out io.Writer, verb, argument string) error {
 	switch verb {
 	case "serve":
@@ -36,6 +43,18 @@ func App(ctx context.Context, out io.Writer, verb, argument string) error {
 			}
 			return false
 		})
+	case "sleep":
+		length, err := time.ParseDuration(argument)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(length):
+		}
+		return nil
+	case "fail":
+		return errors.New(argument)
 	case "await":
 		return repeat(ctx, time.Second, func() bool {
 			_, err := net.DefaultResolver.LookupHost(ctx, argument)
@@ -45,7 +64,7 @@ func App(ctx context.Context, out io.Writer, verb, argument string) error {
 			return err == nil
 		})
 	}
-	return fmt.Errorf("the tours' app cannot %q", verb)
+	return fmt.Errorf("the demo app cannot %q, only:\n%s", verb, AppUsage)
 }
 
 func serve(ctx context.Context, log io.Writer, hiccups int64) error {
@@ -54,7 +73,7 @@ func serve(ctx context.Context, log io.Writer, hiccups int64) error {
 		return err
 	}
 	var checks atomic.Int64
-	var broken atomic.Bool
+	var broken, busy atomic.Bool
 	routes := http.NewServeMux()
 	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "Hello from %s\n", pod) })
 	routes.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -65,6 +84,19 @@ func serve(ctx context.Context, log io.Writer, hiccups int64) error {
 	routes.HandleFunc("/break", func(w http.ResponseWriter, _ *http.Request) {
 		broken.Store(true)
 		fmt.Fprintln(w, "/healthz fails from now on")
+	})
+	routes.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if busy.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	routes.HandleFunc("/busy", func(w http.ResponseWriter, _ *http.Request) {
+		busy.Store(true)
+		fmt.Fprintln(w, "/readyz fails from now on")
+	})
+	routes.HandleFunc("/free", func(w http.ResponseWriter, _ *http.Request) {
+		busy.Store(false)
+		fmt.Fprintln(w, "/readyz passes from now on")
 	})
 	routes.HandleFunc("/work", func(w http.ResponseWriter, _ *http.Request) {
 		rounds := 0

@@ -14,24 +14,29 @@ import (
 	"github.com/coracle/coracle/internal/imagebuild"
 )
 
-const imageName = "web:demo"
+// ImageName is the image that the tours and the guides run.
+const ImageName = "web:demo"
 
-// writeImage packs this program, with the C libraries that it has loaded, as a web server.
-func writeImage(path, program string) error {
+func saveImage(path, program string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(WriteImage(file, program), file.Close())
+}
+
+// WriteImage packs this program, with the C libraries that it has loaded, as a web server.
+func WriteImage(w io.Writer, program string) error {
 	programs, err := libraries(program)
 	if err != nil {
 		return fmt.Errorf("find the program's libraries: %w", err)
 	}
 	programs["/bin/coracle"] = program
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(imagebuild.Image{
-		Tags:     []string{imageName},
+	return imagebuild.Image{
+		Tags:     []string{ImageName},
 		Programs: programs,
 		Config:   v1.Config{Entrypoint: []string{"coracle", "demo", AppCommand}, Cmd: []string{"serve"}, Env: []string{"PATH=/bin", "LD_LIBRARY_PATH=/lib"}},
-	}.Write(file), file.Close())
+	}.Write(w)
 }
 
 // libraries maps paths in the image to the loader and the shared libraries. A static program has none.

@@ -50,7 +50,7 @@ func Run(ctx context.Context, tour Tour, audience Audience) error {
 		return fmt.Errorf("make a home for the tour's cluster: %w", err)
 	}
 	s := &Stage{ctx: ctx, audience: audience, program: program, dir: dir}
-	if s.err = writeImage(filepath.Join(dir, "web.tar"), program); s.err == nil {
+	if s.err = saveImage(filepath.Join(dir, "web.tar"), program); s.err == nil {
 		tour.give(s)
 	}
 	if out, err := s.command(context.WithoutCancel(ctx), "coracle delete").CombinedOutput(); err != nil {

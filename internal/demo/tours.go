@@ -32,7 +32,7 @@ func drain(s *Stage) {
 	s.Show("coracle image load web.tar")
 
 	s.Step("Deploy it, and watch the pod get a node, an address and a real container.")
-	s.Watch(pods+" --watch", "kubectl create deployment web --image "+imageName, `1/1 +Running`)
+	s.Watch(pods+" --watch", "kubectl create deployment web --image "+ImageName, `1/1 +Running`)
 	s.ShowWhen("kubectl logs deployment/web", `serving`)
 
 	s.Step("Its node is due for maintenance. Rehearse the drain first, which changes nothing.")
@@ -48,7 +48,7 @@ func drain(s *Stage) {
 	s.Show(pods)
 
 	s.Step("Now a new pod has nowhere to go. It stays Pending. The event counts reasons; why gives each node's own.")
-	s.Show("kubectl create deployment late --image " + imageName)
+	s.Show("kubectl create deployment late --image " + ImageName)
 	s.ShowWhen(pods, `late.* Pending`)
 	s.ShowFrom("Events:", "kubectl describe pods -l app=late", `FailedScheduling`)
 	s.Show("coracle why " + s.Find("kubectl get pods -l app=late -o name", `pod/\S+`))
@@ -137,7 +137,7 @@ func taints(s *Stage) {
 
 	s.Step("Reserve the worker with a taint. A pod that does not tolerate it has nowhere to go.")
 	s.Show("kubectl taint node coracle-worker pool=gpu:NoSchedule")
-	s.Show("kubectl run web --image " + imageName)
+	s.Show("kubectl run web --image " + ImageName)
 	s.Show("coracle why pod/web")
 
 	s.Step("A pod with a toleration may go there.")
@@ -168,14 +168,14 @@ func autoscale(s *Stage) {
 	begin(s, "Start a cluster whose long waits are 20 times shorter. Metrics are built in.", " --time-scale 20")
 
 	s.Step("Deploy a server, and have an autoscaler hold its CPU at half of its request.")
-	s.Show("kubectl create deployment web --image " + imageName)
+	s.Show("kubectl create deployment web --image " + ImageName)
 	s.Show("kubectl set resources deployment web --requests cpu=100m")
 	s.Show("kubectl expose deployment web --port 80")
 	s.Show("kubectl autoscale deployment web --cpu 50% --min 1 --max 4")
 	s.ShowWhen("kubectl get hpa web", `cpu: +\d%/50% +1 +4 +1 `)
 
 	s.Step("Send it work. The autoscaler adds pods.")
-	s.Show("kubectl run load --image " + imageName + " -- load http://web/work")
+	s.Show("kubectl run load --image " + ImageName + " -- load http://web/work")
 	s.ShowWhen("kubectl get hpa web", `/50% +1 +4 +[34] `)
 	s.ShowWhen("kubectl top pods -l app=web", `\dm `)
 	s.Show("coracle why hpa/web")
@@ -192,7 +192,7 @@ func failure(s *Stage) {
 	begin(s, "Start a cluster whose long waits are 20 times shorter.", " --time-scale 20")
 
 	s.Step("Run an app on both workers, and rehearse the loss of one.")
-	s.Show("kubectl create deployment web --replicas 2 --image " + imageName)
+	s.Show("kubectl create deployment web --replicas 2 --image " + ImageName)
 	s.Show("kubectl expose deployment web --port 80")
 	s.ShowWhen(pods, `(?s)1/1 +Running.*1/1 +Running`)
 	s.ShowWhen("coracle rehearse lose coracle-worker", `coracle-worker2`)
