@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/coracle/coracle/internal/limit"
 	"github.com/coracle/coracle/internal/view"
 )
 
@@ -24,6 +25,9 @@ var embedded embed.FS
 // contentPolicy keeps the page to its own files, and makes the browser refuse to parse text as markup.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// maxConnections also bounds requests, since each takes a connection of its own. A browser opens six.
+const maxConnections = 256
 
 // Config is what a dashboard shows, and what it may do.
 type Config struct {
@@ -79,13 +83,16 @@ func (d *Dashboard) Serve(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	server := &http.Server{Handler: d.guard(d.routes()), ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{
+		Handler: d.guard(d.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second,
+	}
 	running.Go(func() { d.watcher.run(ctx) })
 	running.Go(func() {
 		<-ctx.Done()
 		_ = server.Close() // every request has been told to end
 	})
-	if err := server.Serve(d.listener); ctx.Err() == nil {
+	if err := server.Serve(limit.Connections(d.listener, maxConnections)); ctx.Err() == nil {
 		return fmt.Errorf("serve the dashboard: %w", err)
 	}
 	return nil

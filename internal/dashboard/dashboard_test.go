@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/coracle/coracle/internal/limit/limittest"
 	"github.com/coracle/coracle/internal/view"
 )
 
@@ -68,4 +70,28 @@ func TestASlowPageGetsOnlyTheLatest(t *testing.T) {
 	if gone, told := changes["gone"]; len(changes) != 2 || string(changes["busy"]) != "99" || !told || gone != nil {
 		t.Errorf("got %s", changes)
 	}
+}
+
+func TestConnectionsPastTheLimitAreRefused(t *testing.T) {
+	api := httptest.NewServer(http.NotFoundHandler())
+	defer api.Close()
+	d, err := Listen(Config{Cluster: &view.Cluster{Client: kubernetes.NewForConfigOrDie(&rest.Config{Host: api.URL})}}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	served := make(chan error)
+	go func() { served <- d.Serve(t.Context()) }()
+	t.Cleanup(func() {
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
+	browser := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	limittest.Connections(t, maxConnections, func() (net.Conn, error) { return net.Dial("tcp", d.listener.Addr().String()) }, func() error {
+		response, err := browser.Get(d.URL())
+		if err != nil {
+			return err
+		}
+		return response.Body.Close()
+	})
 }

@@ -22,12 +22,17 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/probe"
 	"github.com/coracle/coracle/internal/agent/stats"
+	"github.com/coracle/coracle/internal/limit"
+	"github.com/coracle/coracle/internal/limit/httplimit"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime"
 )
 
 // Port is where every node serves.
 const Port = 10250
+
+// maxOpen bounds the connections, and the requests on them: eight streams for each pod of a full node.
+const maxOpen = 2000
 
 // Pods is what the agent knows, which can be ahead of the API server.
 type Pods interface {
@@ -67,7 +72,7 @@ func New(config Config) (*Server, error) {
 		return nil, fmt.Errorf("set up authentication for node %s: %w", config.Node, err)
 	}
 	s := &Server{config: config}
-	s.handler = guard.protect(s.routes())
+	s.handler = httplimit.Requests(guard.protect(s.routes()), maxOpen)
 	return s, nil
 }
 
@@ -130,7 +135,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		},
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ServeTLS(listener, "", ""); ctx.Err() == nil {
+	if err := server.ServeTLS(limit.Connections(listener, maxOpen), "", ""); ctx.Err() == nil {
 		return fmt.Errorf("serve node %s: %w", s.config.Node, err)
 	}
 	requests.Lock()

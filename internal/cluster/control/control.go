@@ -13,7 +13,13 @@ import (
 	"slices"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/limit"
 	"github.com/coracle/coracle/internal/linux/unixsock"
+)
+
+const (
+	maxCallers = 256
+	maxRequest = 4096 // bytes
 )
 
 // Action is what a request asks for.
@@ -122,7 +128,7 @@ func Listen(dir spec.Dir) (net.Listener, error) { return unixsock.Listen(socket(
 
 // Serve answers requests until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, handle func(Request) (State, error)) error {
-	err := unixsock.Serve(ctx, listener, func(conn net.Conn) {
+	err := unixsock.Serve(ctx, limit.Connections(listener, maxCallers), func(conn net.Conn) {
 		_ = json.NewEncoder(conn).Encode(answer(conn, handle)) // a caller that has gone needs no reply
 	})
 	if err != nil {
@@ -133,7 +139,7 @@ func Serve(ctx context.Context, listener net.Listener, handle func(Request) (Sta
 
 func answer(r io.Reader, handle func(Request) (State, error)) reply {
 	var request Request
-	if err := json.NewDecoder(io.LimitReader(r, 4096)).Decode(&request); err != nil {
+	if err := json.NewDecoder(io.LimitReader(r, maxRequest)).Decode(&request); err != nil {
 		return reply{Error: "read the request: " + err.Error()}
 	}
 	state, err := handle(request)

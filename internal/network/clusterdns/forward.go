@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/coracle/coracle/internal/limit"
 )
 
 const (
@@ -17,15 +19,15 @@ const (
 
 // Relay passes queries to one server, which passes them on in turn.
 func Relay(server string) Resolver {
-	return func(ctx context.Context, network string, query *dns.Msg) *dns.Msg {
+	return bounded(func(ctx context.Context, network string, query *dns.Msg) *dns.Msg {
 		return ask(ctx, dns.Client{Net: network, Timeout: relayTimeout}, query, server)
-	}
+	})
 }
 
 // System passes queries to the resolvers that a resolv.conf names. It reads the
 // file for each query, so it follows a laptop from one network to the next.
 func System(resolvConf string) Resolver {
-	return func(ctx context.Context, network string, query *dns.Msg) *dns.Msg {
+	return bounded(func(ctx context.Context, network string, query *dns.Msg) *dns.Msg {
 		servers := []string{"127.0.0.1"} // the C library's default
 		if config, err := dns.ClientConfigFromFile(resolvConf); err == nil && len(config.Servers) > 0 {
 			servers = config.Servers
@@ -38,6 +40,18 @@ func System(resolvConf string) Resolver {
 			}
 		}
 		return answer
+	})
+}
+
+// bounded refuses queries while maxOpen wait for another server. The cluster's own names never wait, so they are still answered.
+func bounded(forward Resolver) Resolver {
+	slots := limit.NewSlots(maxOpen)
+	return func(ctx context.Context, network string, query *dns.Msg) *dns.Msg {
+		if !slots.Take() {
+			return reply(query, dns.RcodeRefused)
+		}
+		defer slots.Free()
+		return forward(ctx, network, query)
 	}
 }
 

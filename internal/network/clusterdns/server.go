@@ -12,10 +12,15 @@ import (
 
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/coracle/coracle/internal/limit"
 )
 
 // ednsSize is the largest UDP answer that crosses common networks whole.
 const ednsSize = 1232
+
+// maxOpen bounds a server's TCP connections, and the queries that a resolver is passing on.
+const maxOpen = 1000
 
 // Resolver answers a query that has exactly one question and came over "udp" or "tcp".
 type Resolver func(ctx context.Context, network string, query *dns.Msg) *dns.Msg
@@ -48,7 +53,9 @@ func (s *Server) Run(ctx context.Context, resolve Resolver) error {
 	group.Go(func() error {
 		return serve(ctx, &dns.Server{PacketConn: s.udp, UDPSize: dns.DefaultMsgSize, ReadTimeout: 24 * time.Hour, Handler: handler(ctx, "udp", resolve)})
 	})
-	group.Go(func() error { return serve(ctx, &dns.Server{Listener: s.tcp, Handler: handler(ctx, "tcp", resolve)}) })
+	group.Go(func() error {
+		return serve(ctx, &dns.Server{Listener: limit.Connections(s.tcp, maxOpen), Handler: handler(ctx, "tcp", resolve)})
+	})
 	return group.Wait()
 }
 

@@ -93,3 +93,25 @@ func TestMalformedQueriesDoNoHarm(t *testing.T) {
 		}
 	}
 }
+
+// FuzzRespond holds that any query which the library reads gets an answer that it can write.
+func FuzzRespond(f *testing.F) {
+	for name, kind := range map[string]uint16{
+		"_http._tcp.web.shop.svc.cluster.local.": dns.TypeSRV, "10-244-0-1.shop.pod.cluster.local.": dns.TypeA, "1.0.96.10.in-addr.arpa.": dns.TypePTR,
+	} {
+		packet, err := new(dns.Msg).SetQuestion(name, kind).Pack()
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(packet)
+	}
+	resolve := shopResolver()
+	f.Fuzz(func(t *testing.T, packet []byte) {
+		if query := new(dns.Msg); query.Unpack(packet) == nil {
+			answer := respond(t.Context(), "udp", resolve, query)
+			if _, err := answer.Pack(); err != nil || answer.Id != query.Id || !answer.Response {
+				t.Errorf("%v\ngot %v\nerror %v", query, answer, err)
+			}
+		}
+	})
+}

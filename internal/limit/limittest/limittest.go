@@ -1,0 +1,36 @@
+// Package limittest checks a server's limit on connections.
+package limittest
+
+import (
+	"errors"
+	"net"
+	"testing"
+
+	"github.com/coracle/coracle/internal/testenv"
+)
+
+// Connections checks that a server answers beside most-1 idle connections, refuses beside most,
+// and answers again once they are gone. ask makes one request on a connection of its own.
+func Connections(t testing.TB, most int, dial func() (net.Conn, error), ask func() error) {
+	t.Helper()
+	beside := func(idle int, check func() error) func() error {
+		return func() error {
+			for range idle {
+				conn, err := dial()
+				if err != nil {
+					return err
+				}
+				defer conn.Close()
+			}
+			return check()
+		}
+	}
+	testenv.Eventually(t, "the last connection within the limit is served", beside(most-1, ask))
+	testenv.Eventually(t, "a connection past the limit is refused", beside(most, func() error {
+		if ask() == nil {
+			return errors.New("it was served")
+		}
+		return nil
+	}))
+	testenv.Eventually(t, "the server answers again", ask)
+}
