@@ -3,8 +3,6 @@ package part
 import (
 	"context"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/runtime/image"
 	"github.com/coracle/coracle/internal/runtime/image/registry"
@@ -25,6 +23,6 @@ func serveImages(ctx context.Context, dir spec.Dir) error {
 }
 
 func pull(ctx context.Context, store *image.Store, settings registry.Settings, runDir string) error {
-	puller := registry.Puller{Store: store, Settings: settings, Keychain: authn.DefaultKeychain}
+	puller := registry.Puller{Store: store, Settings: settings, Keychain: registry.Logins{}}
 	return puller.Serve(ctx, runDir)
 }

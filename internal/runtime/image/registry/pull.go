@@ -100,24 +100,39 @@ func (p *Puller) pullFrom(ctx context.Context, from endpoint, full string, auth 
 	if err != nil {
 		return "", err
 	}
-	credentials := remote.WithAuthFromKeychain(p.Keychain)
-	if auth != nil && from.mirror == "" { // a pull secret is for the registry that it names
-		credentials = remote.WithAuth(authn.FromConfig(*auth))
-	}
 	connections := newGate(policy, p.transport)
 	defer connections.close()
 	if err := connections.allow(host); err != nil {
 		return "", err
 	}
-	client, err := remote.NewPuller(credentials, remote.WithTransport(connections), remote.WithUserAgent("coracle"))
+	if from.mirror != "" {
+		auth = nil // a pull secret is for the registry that it names
+	}
+	login, unreadable := p.login(ref, auth)
+	client, err := remote.NewPuller(remote.WithAuth(login), remote.WithTransport(connections), remote.WithUserAgent("coracle"))
 	if err != nil {
 		return "", err
 	}
 	source, err := resolve(ctx, client, ref, full)
 	if err != nil {
-		return "", fmt.Errorf("failed to resolve reference %q: %w", full, explain(err, full, host))
+		if err = explain(err, full, host); unreadable != nil {
+			err = fmt.Errorf("%w; no login was sent: %w", err, unreadable)
+		}
+		return "", fmt.Errorf("failed to resolve reference %q: %w", full, err)
 	}
 	return source.ID, p.Store.AddPulled(ctx, source)
+}
+
+// login is anonymous if there is an error, since most images need none.
+func (p *Puller) login(ref name.Reference, auth *authn.AuthConfig) (authn.Authenticator, error) {
+	if auth != nil {
+		return authn.FromConfig(*auth), nil
+	}
+	login, err := p.Keychain.Resolve(ref.Context())
+	if err != nil {
+		return authn.Anonymous, err
+	}
+	return login, nil
 }
 
 // referenceTo takes the first part of a spelled-out name for its registry.

@@ -180,7 +180,7 @@ func TestCredentials(t *testing.T) {
 	t.Setenv("DOCKER_CONFIG", dir)
 	config := fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, f.host, base64.StdEncoding.EncodeToString([]byte("me:s3:cret")))
 	it.Check(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o600))
-	f.Keychain = authn.DefaultKeychain
+	f.Keychain = Logins{}
 	f.wantPull(tag, nil, "private")
 }
 
