@@ -14,6 +14,11 @@ import (
 	"github.com/coracle/coracle/internal/textfile"
 )
 
+// maxNames bounds the images of an archive, and their tags.
+const maxNames = 1000
+
+var errTooMany = fmt.Errorf("it has over the limit of %d images or tags; save them to several archives", maxNames)
+
 // Image is one image of an archive.
 type Image struct {
 	oci.Source
@@ -50,9 +55,10 @@ func Read(r io.Reader, spool *os.File, limit int64) ([]Image, error) {
 
 func (m *members) decode(name string, into any) error {
 	data, err := oci.ReadDocument(m.blob(name))
-	if err == nil {
-		data, err = textfile.Decode(data) // people edit the names in it
+	if err != nil {
+		return fmt.Errorf("read its %s: %w", name[1:], err)
 	}
+	data, err = textfile.Decode(data) // people edit the names in it
 	if err == nil {
 		err = json.Unmarshal(data, into)
 	}

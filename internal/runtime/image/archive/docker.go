@@ -23,6 +23,12 @@ func (m *members) dockerImages(manifest string) ([]Image, error) {
 	if err := m.decode(manifest, &entries); err != nil {
 		return nil, err
 	}
+	names := 0
+	for _, entry := range entries {
+		if names += max(len(entry.RepoTags), 1); names > maxNames {
+			return nil, errTooMany
+		}
+	}
 	images := make([]Image, len(entries))
 	for i, entry := range entries {
 		var err error

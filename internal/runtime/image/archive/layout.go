@@ -21,13 +21,24 @@ func nameOf(entry ocispec.Descriptor) string {
 
 func isBareTag(name string) bool { return !strings.ContainsAny(name, "/:@") }
 
-func (m *members) ociImages(indexFile string) ([]Image, error) {
+func (m *members) index(file string) ([]ocispec.Descriptor, error) {
 	var index ocispec.Index
-	if err := m.decode(indexFile, &index); err != nil {
+	if err := m.decode(file, &index); err != nil {
+		return nil, err
+	}
+	if len(index.Manifests) > maxNames {
+		return nil, errTooMany
+	}
+	return index.Manifests, nil
+}
+
+func (m *members) ociImages(indexFile string) ([]Image, error) {
+	listed, err := m.index(indexFile)
+	if err != nil {
 		return nil, err
 	}
 	var images []Image
-	for _, entries := range byName(index.Manifests) {
+	for _, entries := range byName(listed) {
 		image, err := m.ociImage(path.Dir(indexFile), entries)
 		if err != nil {
 			return nil, fmt.Errorf("image %q: %w", cmp.Or(nameOf(entries[0]), entries[0].Digest.String()), err)
@@ -81,11 +92,11 @@ func (m *members) ociImage(dir string, entries []ocispec.Descriptor) (image Imag
 // addDigests lets pods name by digest the images of an archive that is in both
 // formats, as Docker's are from version 25.
 func (m *members) addDigests(images []Image, indexFile string) error {
-	var index ocispec.Index
-	if err := m.decode(indexFile, &index); err != nil {
+	listed, err := m.index(indexFile)
+	if err != nil {
 		return err
 	}
-	for _, entry := range index.Manifests {
+	for _, entry := range listed {
 		name, err := oci.Normalize(nameOf(entry))
 		if err != nil || entry.Digest.Validate() != nil {
 			continue // it cannot be one of the images in manifest.json

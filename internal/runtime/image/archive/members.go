@@ -15,8 +15,10 @@ import (
 
 const (
 	maxMembers = 100_000
-	maxLinks   = 8
-	blockSize  = 512
+	// maxName keeps the list of members small. The longest in an image archive has about 150 bytes.
+	maxName   = 1024
+	maxLinks  = 8
+	blockSize = 512
 )
 
 // members are the files of a tar archive, to be read in any order.
@@ -98,6 +100,9 @@ func list(r io.Reader, data io.ReaderAt, limit int64, position func() (int64, er
 			return nil, errors.New("it is not a tar archive, or its start is corrupt or truncated; write one with: docker save -o FILE IMAGE")
 		case err != nil:
 			return nil, damaged(err)
+		}
+		if max(len(header.Name), len(header.Linkname)) > maxName {
+			return nil, fmt.Errorf("the name or target of %.60q is over the limit of %d bytes", header.Name, maxName)
 		}
 		offset, err := position()
 		if err != nil {

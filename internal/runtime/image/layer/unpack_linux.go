@@ -26,6 +26,8 @@ const (
 	opaqueMarker = ".wh..wh..opq"
 	// entryCost is charged for each entry, so that the size limit also bounds their number.
 	entryCost = 512
+	// maxPending bounds the memory of the directories and whiteouts that wait for Settle. Half a million fit.
+	maxPending = 320 << 20
 )
 
 // Layer is an unpacked layer that has yet to be settled. Its paths start with
@@ -40,17 +42,23 @@ type Layer struct {
 	dirs      map[string]*tar.Header
 	whiteouts []string
 	opaque    []string
-	buffer    []byte
+	// room is what is left of maxPending.
+	room   int
+	buffer []byte
 }
 
 // Unpack writes a tar stream into the new directory root, and nowhere else:
 // links are followed as if root were /. Nobody else may write there meanwhile.
 // It calls charge with each entry's size before writing it, and stops on an error.
 func Unpack(r io.Reader, root string, charge func(bytes int64) error) (*Layer, error) {
+	return unpack(r, root, charge, maxPending)
+}
+
+func unpack(r io.Reader, root string, charge func(bytes int64) error, room int) (*Layer, error) {
 	if err := os.Mkdir(root, 0o755); err != nil {
 		return nil, err
 	}
-	l := &Layer{root: root, dirs: map[string]*tar.Header{"/": nil}, buffer: make([]byte, 128<<10)}
+	l := &Layer{root: root, dirs: map[string]*tar.Header{"/": nil}, room: room, buffer: make([]byte, 128<<10)}
 	archive := tar.NewReader(r)
 	for {
 		header, err := archive.Next()
@@ -64,8 +72,11 @@ func Unpack(r io.Reader, root string, charge func(bytes int64) error) (*Layer, e
 		if err = charge(size); err == nil {
 			err = l.add(header, archive)
 		}
+		if err == nil && l.room < 0 {
+			err = fmt.Errorf("the names and attributes of the layer's directories and whiteouts are over the limit of %d MiB", room>>20)
+		}
 		if err != nil {
-			return nil, fmt.Errorf("entry %q: %w", header.Name, err)
+			return nil, fmt.Errorf("entry %.200q: %w", header.Name, err)
 		}
 	}
 }
@@ -84,11 +95,13 @@ func (l *Layer) add(header *tar.Header, content io.Reader) error {
 	}
 	switch hidden, isWhiteout := strings.CutPrefix(base, whiteoutPrefix); {
 	case base == opaqueMarker:
+		l.room -= entryCost + len(name)
 		l.opaque = append(l.opaque, dir)
 	case strings.HasPrefix(base, metaPrefix):
 	case isWhiteout && (hidden == "" || hidden == "." || hidden == ".."):
 		return errors.New("it is a whiteout of no file")
 	case isWhiteout:
+		l.room -= entryCost + len(name)
 		l.whiteouts = append(l.whiteouts, path.Join(dir, hidden))
 	case header.Typeflag == tar.TypeDir:
 		return l.addDir(name, header)
@@ -104,6 +117,9 @@ func (l *Layer) add(header *tar.Header, content io.Reader) error {
 func (l *Layer) resolve(entry string) (string, error) {
 	if relative := path.Clean(entry); relative == ".." || strings.HasPrefix(relative, "../") {
 		return "", errors.New("it leads outside the layer")
+	}
+	if len(entry) > unix.PathMax {
+		return "", unix.ENAMETOOLONG
 	}
 	name := path.Clean("/" + entry)
 	if _, plain := l.dirs[path.Dir(name)]; plain {
@@ -125,6 +141,7 @@ func (l *Layer) makeDir(name string) error {
 	if err := os.Mkdir(l.onDisk(name), 0o755); err != nil {
 		return err
 	}
+	l.room -= entryCost + len(name)
 	l.dirs[name] = nil
 	return nil
 }
@@ -133,6 +150,10 @@ func (l *Layer) addDir(name string, header *tar.Header) error {
 	if err := l.replacing(name, func() error { return l.makeDir(name) }); err != nil {
 		return err
 	}
+	for key, value := range header.PAXRecords {
+		l.room -= len(key) + len(value)
+	}
+	l.room -= len(header.Name) + len(header.Linkname)
 	l.dirs[name] = header
 	return nil
 }

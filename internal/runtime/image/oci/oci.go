@@ -3,6 +3,7 @@
 package oci
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 const (
 	// MaxDocument is the size limit of a manifest, an index or a config.
 	MaxDocument = 8 << 20
+	// maxEntries bounds the values in one. Each can take a hundred bytes once it is decoded.
+	maxEntries = 100_000
 	// MaxLayers is a little above what Docker builds.
 	MaxLayers = 128
 )
@@ -43,6 +46,9 @@ func ReadDocument(open Blob) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxDocument+1))
 	if err == nil && len(data) > MaxDocument {
 		return nil, fmt.Errorf("it is over the limit of %d MiB", MaxDocument>>20)
+	}
+	if bytes.Count(data, []byte(",")) > maxEntries {
+		return nil, fmt.Errorf("it has over the limit of %d entries", maxEntries)
 	}
 	return data, err
 }
