@@ -47,7 +47,7 @@ func TestThePodsCommandOverridesTheImages(t *testing.T) {
 func TestUsersAreLookedUpInTheImage(t *testing.T) {
 	root := t.TempDir()
 	check(t, os.Mkdir(filepath.Join(root, "etc"), 0o755))
-	check(t, os.WriteFile(filepath.Join(root, "users"), []byte("root:x:0:0:::\napp:x:7:8:::\n"), 0o644))
+	check(t, os.WriteFile(filepath.Join(root, "users"), []byte("root:x:0:0:::\napp:x:7:8:::\nwraps:x:4294967296:1:::\nminus:x:1:-1:::\n"), 0o644))
 	check(t, os.Symlink("/users", filepath.Join(root, "etc/passwd"))) // which is the image's /users
 	check(t, os.WriteFile(filepath.Join(root, "etc/group"), []byte("wheel:x:10:root\nstaff:x:50:app\nweb:x:80:\n"), 0o644))
 	id := func(n int64) *cri.Int64Value { return &cri.Int64Value{Value: n} }
@@ -63,6 +63,8 @@ func TestUsersAreLookedUpInTheImage(t *testing.T) {
 		{"app:web", &security{RunAsUser: id(1234)}, "1234 0 [0]"},
 		{"", &security{RunAsUser: id(7), RunAsGroup: id(3), SupplementalGroups: []int64{4}}, "7 3 [3 4 50]"},
 		{"app", &security{SupplementalGroups: []int64{4}, SupplementalGroupsPolicy: cri.SupplementalGroupsPolicy_Strict}, "7 8 [4 8]"},
+		{"4294967296", nil, "out of range"},
+		{"minus", nil, "out of range"},
 		{"ghost", nil, "unable to find user ghost"},
 		{"app:ghosts", nil, "unable to find group ghosts"},
 	} {

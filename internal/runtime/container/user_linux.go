@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -53,6 +54,12 @@ func setUser(command *launch.Command, rootfs string, security *cri.LinuxContaine
 	}
 	slices.Sort(command.Groups)
 	command.Groups = slices.Compact(command.Groups)
+	// The kernel would cut 4294967296 down to root, after runAsNonRoot had passed it.
+	for _, id := range append([]int{command.UID}, command.Groups...) {
+		if id < 0 || int64(id) >= math.MaxUint32 {
+			return fmt.Errorf("the image's /etc/passwd or /etc/group gives the id %d, which is out of range", id)
+		}
+	}
 	return nil
 }
 
