@@ -23,6 +23,13 @@ func (s *Store) onNode(path string) (string, error) {
 			return securejoin.SecureJoin(target, rest)
 		}
 	}
+	if rest, err := filepath.Rel("/dev", path); err == nil && filepath.IsLocal(rest) && s.Root != "/" {
+		dir, err := s.devicesDir()
+		if err != nil {
+			return "", fmt.Errorf("make the node's /dev: %w", err)
+		}
+		return securejoin.SecureJoin(dir, rest)
+	}
 	return securejoin.SecureJoin(s.Root, path)
 }
 

@@ -79,17 +79,22 @@ func (d *draft) mounts() ([]*configs.Mount, error) {
 		}
 		volumes = append(volumes, volume)
 	}
-	slices.SortStableFunc(volumes, func(a, b *configs.Mount) int {
+	standard, err := d.standardMounts()
+	var below, among []*configs.Mount
+	for _, m := range standard {
+		switch dir := path.Dir(m.Destination); {
+		case slices.ContainsFunc(volumes, func(v *configs.Mount) bool { return v.Destination == m.Destination }):
+		case dir == "/etc" || dir == "/dev": // these go on top of a volume there
+			among = append(among, m)
+		default:
+			below = append(below, m)
+		}
+	}
+	among = append(among, volumes...)
+	slices.SortStableFunc(among, func(a, b *configs.Mount) int {
 		return cmp.Compare(strings.Count(a.Destination, "/"), strings.Count(b.Destination, "/"))
 	})
-	standard, err := d.standardMounts()
-	standard = slices.DeleteFunc(standard, func(m *configs.Mount) bool {
-		return slices.ContainsFunc(volumes, func(v *configs.Mount) bool { return v.Destination == m.Destination })
-	})
-	// The sandbox's files go on top of a volume at /etc.
-	inEtc := func(m *configs.Mount) bool { return path.Dir(m.Destination) == "/etc" }
-	last := slices.DeleteFunc(slices.Clone(standard), func(m *configs.Mount) bool { return !inEtc(m) })
-	return slices.Concat(slices.DeleteFunc(standard, inEtc), volumes, last), err
+	return append(below, among...), err
 }
 
 func (d *draft) standardMounts() ([]*configs.Mount, error) {
