@@ -114,7 +114,7 @@ func (w *worker) wakeAt(t time.Time) {
 		w.timer = nil
 	}
 	if !t.IsZero() {
-		w.timer = time.AfterFunc(time.Until(t), w.poke)
+		w.timer = time.AfterFunc(timing.Nap(t), w.poke)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/api/kinds/kind"
 	"github.com/coracle/coracle/internal/pki"
+	"github.com/coracle/coracle/internal/timescale"
 )
 
 // Config is what an API server runs on.
@@ -33,6 +34,8 @@ type Config struct {
 	// JoinedPods is the pod range of a cluster of real machines, to which the server has no route of its own.
 	JoinedPods netip.Prefix
 	Extensions []Extension
+	// TimeScale shortens the time for which old revisions are kept.
+	TimeScale timescale.Scale
 	// Routes answers the paths under /coracle/, once a request is authorized.
 	Routes http.Handler
 }

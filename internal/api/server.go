@@ -127,6 +127,7 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	s.cleanups = append(s.cleanups, s.store.Close)
+	s.store.ScaleHistory(s.config.TimeScale)
 	s.tasks.Go(func() error {
 		select {
 		case <-ctx.Done():

@@ -17,6 +17,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster"
 	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/diskroom"
 )
 
 // Streams are a command's standard input, output and error.
@@ -57,7 +58,7 @@ func Main(args []string, streams Streams) int {
 		fmt.Fprintln(streams.Err, "Interrupted.")
 		return 130
 	}
-	fmt.Fprintln(streams.Err, "Error:", err)
+	fmt.Fprintln(streams.Err, "Error:", diskroom.Explain(err))
 	if errors.As(err, new(tellsNothing)) {
 		return int(cannotTell)
 	}

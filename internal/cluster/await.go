@@ -125,6 +125,10 @@ func lastLines(path string) string {
 		return ""
 	}
 	lines := strings.Split(strings.TrimSpace(string(tail)), "\n")
+	// An error that names its cause says more than the lines around it.
+	if at := strings.LastIndex("\n"+string(tail), "\nError: "); at >= 0 && strings.Count(string(tail[at:]), "\n") <= 3 {
+		return "\n" + strings.TrimSpace(strings.TrimPrefix(string(tail[at:]), "Error: "))
+	}
 	return "\nIts log ends:\n  " + strings.Join(lines[max(len(lines)-15, 0):], "\n  ")
 }
 

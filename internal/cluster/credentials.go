@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -53,6 +55,9 @@ func (c Cluster) publish(described *spec.Cluster) error {
 			return err
 		}
 	}
+	if old, found := kubeconfig.Find(path, c.Context()); found && !pki.SameKey(old.CA, admin.CA) {
+		c.Progress.Warn("context %s belonged to another cluster of this name, at %s; `up` with that one's CORACLE_HOME gives it back", c.Context(), old.Server)
+	}
 	if err := kubeconfig.Add(path, admin); err != nil {
 		c.Progress.Warn("your kubeconfig is unchanged, so kubectl does not point at this cluster: %v\nUse it with: export KUBECONFIG=\"$(%s)\"",
 			err, c.Command("kubeconfig"))
@@ -62,14 +67,41 @@ func (c Cluster) publish(described *spec.Cluster) error {
 	return nil
 }
 
-// withdraw takes the context out of every file that may have it.
+// RenewKubeconfigs replaces the administrator's certificate, in every file that
+// still has this cluster's context, once the one in its own kubeconfig is due.
+func (c Cluster) RenewKubeconfigs(now time.Time) error {
+	own, found := kubeconfig.Find(c.Dir.Kubeconfig(), c.Context())
+	if cert, err := (pki.Pair{Cert: own.Cert, Key: own.Key}).TLS(); !found || err == nil && !pki.Due(cert.Leaf, now) {
+		return nil
+	}
+	described, err := c.Dir.Load()
+	if err != nil {
+		return err
+	}
+	admin, err := c.admin(described)
+	if err != nil {
+		return err
+	}
+	for _, path := range described.Kubeconfigs {
+		if old, found := kubeconfig.Find(path, c.Context()); found && pki.SameKey(old.CA, admin.CA) {
+			err = errors.Join(err, kubeconfig.Renew(path, admin))
+		}
+	}
+	return errors.Join(err, kubeconfig.Renew(c.Dir.Kubeconfig(), admin))
+}
+
+// withdraw takes the context out of every file that may have it, unless a cluster of this name in another home has taken it over.
 func (c Cluster) withdraw() {
 	paths := slices.Clone(c.UserKubeconfigs)
 	if described, err := c.Dir.Load(); err == nil {
 		paths = append(paths, described.Kubeconfigs...)
 	}
 	slices.Sort(paths)
+	secrets, unknown := c.Dir.Secrets()
 	for _, path := range slices.Compact(paths) {
+		if old, found := kubeconfig.Find(path, c.Context()); found && unknown == nil && len(old.CA) > 0 && !pki.SameKey(old.CA, secrets.Cluster.PEM.Cert) {
+			continue
+		}
 		if err := kubeconfig.Remove(path, c.Context()); err != nil {
 			c.Progress.Warn("could not take context %s out of a kubeconfig: %v", c.Context(), err)
 		}

@@ -52,7 +52,7 @@ func (c Cluster) Delete(ctx context.Context) error {
 // shared folders, exist only in the nodes' namespaces, so it cannot reach into them.
 func (c Cluster) erase() error {
 	// The objects go first: if this is interrupted, what is left opens as an empty cluster or as none.
-	for _, path := range []string{c.Dir.Etcd(), c.Dir.Description(), string(c.Dir)} {
+	for _, path := range []string{c.Dir.EtcdFormat(), c.Dir.Etcd(), c.Dir.Description(), string(c.Dir)} {
 		if err := os.RemoveAll(path); err != nil {
 			return fmt.Errorf("remove cluster %q: %w", c.Dir.Name(), err)
 		}

@@ -5,6 +5,7 @@ package cluster
 import (
 	"net"
 
+	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/platform"
 )
 
@@ -15,3 +16,5 @@ func checkMachine() error { return platform.NoContainers() }
 func (Cluster) startSupervisor(*net.TCPListener) error { return platform.NoContainers() }
 
 func (Cluster) clearAway() error { return nil }
+
+func checkImages(spec.Home) error { return nil }

@@ -92,10 +92,13 @@ func (c Cluster) Status(ctx context.Context) (*Status, error) {
 			status.Nodes[len(status.Nodes)-1].Address = described.Network.Node(node.Index).String()
 		}
 	}
-	if status.State != Running {
-		return status, nil
+	if status.State == Running {
+		err = c.askProcesses(ctx, described, status)
 	}
-	return status, c.askProcesses(ctx, described, status)
+	if problem := c.checkState(described); problem != nil {
+		status.Problem = problem.Error()
+	}
+	return status, err
 }
 
 func (c Cluster) askProcesses(ctx context.Context, described *spec.Cluster, status *Status) error {

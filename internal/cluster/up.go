@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/coracle/coracle/internal/cluster/control"
@@ -55,10 +56,6 @@ func (c Cluster) create(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(c.Dir.Etcd()); err == nil {
-		return fmt.Errorf("%s holds a cluster's objects but not its description; restore cluster.json from a backup, or start afresh with: %s",
-			c.Dir, c.Command("delete"))
-	}
 	if err := checkContainers(described); err != nil {
 		return err
 	}
@@ -86,6 +83,12 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	if err := checkContainers(described); err != nil {
 		return err
 	}
+	if err := c.checkState(described); err != nil {
+		return err
+	}
+	if err := c.renewAuthorities(); err != nil {
+		return err
+	}
 	api, err := c.listen(described)
 	if err != nil {
 		return err
@@ -109,6 +112,9 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 func (c Cluster) revive(ctx context.Context, described *spec.Cluster) error {
 	c.Progress.Note("Cluster %q is running; starting whatever in it is not", described.Name)
 	began := time.Now()
+	if err := c.checkState(described); err != nil {
+		return err
+	}
 	before, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
 	if err != nil {
 		return err
@@ -130,6 +136,11 @@ func (c Cluster) revive(ctx context.Context, described *spec.Cluster) error {
 func (c Cluster) listen(described *spec.Cluster) (*net.TCPListener, error) {
 	wanted := described.API
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(wanted))
+	// The parts of a supervisor that was killed hold the port until the kernel has torn them down.
+	for deadline := time.Now().Add(time.Second); errors.Is(err, syscall.EADDRINUSE) && c.Dir.WasKilled() && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(wanted))
+	}
 	if err != nil && wanted.Port() != 0 && !described.FixedAPI {
 		c.Progress.Warn("the API moves to another port: %v", err)
 		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(wanted.Addr(), 0)))

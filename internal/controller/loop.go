@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/coracle/coracle/internal/timing"
 )
 
 // Key names the object to look at.
@@ -22,7 +24,7 @@ func KeyOf(obj metav1.Object) Key { return cache.MetaObjectToName(obj) }
 
 // Sync brings one object closer to its spec. An error is retried with
 // back-off. A wakeAt that is not zero asks for another call then, however
-// long that back-off has grown.
+// long that back-off has grown. While it is far off, calls come once a minute.
 type Sync func(ctx context.Context, key Key) (wakeAt time.Time, err error)
 
 // Loop calls a Sync for each queued key, never twice at once for one key.
@@ -132,7 +134,7 @@ func (l *Loop) work(ctx context.Context, key Key) {
 	}
 	if err != nil {
 		// A time that has passed would undo the back-off.
-		if wait := time.Until(wakeAt); wait > 0 {
+		if wait := timing.Nap(wakeAt); wait > 0 {
 			l.queue.AddAfter(key, wait)
 		}
 		// A conflict only means that the cache was behind.
@@ -144,6 +146,6 @@ func (l *Loop) work(ctx context.Context, key Key) {
 	}
 	l.queue.Forget(key)
 	if !wakeAt.IsZero() {
-		l.queue.AddAfter(key, time.Until(wakeAt))
+		l.queue.AddAfter(key, timing.Nap(wakeAt))
 	}
 }

@@ -3,6 +3,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -31,6 +32,20 @@ type Pair struct {
 
 // TLS parses the pair.
 func (p Pair) TLS() (tls.Certificate, error) { return tls.X509KeyPair(p.Cert, p.Key) }
+
+// SameKey says whether two certificates, as PEM, are for one key.
+func SameKey(a, b []byte) bool {
+	key := func(data []byte) []byte {
+		if block, _ := pem.Decode(data); block != nil {
+			if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+				return cert.RawSubjectPublicKeyInfo
+			}
+		}
+		return nil
+	}
+	first := key(a)
+	return first != nil && bytes.Equal(first, key(b))
+}
 
 // Authority signs certificates.
 type Authority struct {

@@ -11,6 +11,10 @@ func Sooner(a, b time.Time) time.Time {
 	return a
 }
 
+// Nap is how long to sleep towards a wake-up time before looking at the clock again.
+// Timers stand still while the machine is suspended, and the time of day does not.
+func Nap(until time.Time) time.Duration { return min(time.Until(until), time.Minute) }
+
 // Doubling returns the back-off after a number of failures in a row: none, first, twice that, and so on up to limit.
 func Doubling(first, limit time.Duration, failures int) time.Duration {
 	if failures <= 0 {

@@ -21,6 +21,8 @@ const (
 	Issuer = "https://kubernetes.default.svc.cluster.local"
 	// LegacyIssuer issues the tokens that are kept in Secrets and never expire.
 	LegacyIssuer = "kubernetes/serviceaccount"
+	// PodSeconds is the life that is asked for the token in every pod. The odd number marks it.
+	PodSeconds = 3607
 )
 
 // ErrForeign is a credential that is not a service account token at all.

@@ -72,7 +72,8 @@ func (s *setup) requestToken(ctx context.Context, key tokenKey) (token, error) {
 	expiresAt := issued.Status.ExpirationTimestamp.Time
 	// The floor guards against a clock that is far from the API server's.
 	age := min(max(time.Until(expiresAt)/5*4, tokenTimeout), maxTokenAge)
-	return token{value: issued.Status.Token, renewAt: time.Now().Add(age), expiresAt: expiresAt}, nil
+	// Round drops the monotonic reading: a token ages while the machine is suspended.
+	return token{value: issued.Status.Token, renewAt: time.Now().Add(age).Round(0), expiresAt: expiresAt}, nil
 }
 
 // soleUser is the user that all of a pod's containers run as, or nil.

@@ -3,6 +3,7 @@ package action
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -54,11 +55,21 @@ func (i issuer) issue(ctx context.Context, asked *authenticationv1.TokenRequest,
 	expiry := now.Add(time.Duration(*asked.Spec.ExpirationSeconds) * time.Second)
 	signed, err := i.signer.Sign(&token.Claims{Bound: bound, RegisteredClaims: jwt.RegisteredClaims{
 		Issuer: token.Issuer, Subject: serviceaccount.MakeUsername(account.Namespace, account.Name), Audience: asked.Spec.Audiences,
-		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expiry), ID: string(uuid.NewUUID()),
+		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(honouredUntil(asked.Spec, now, expiry)), ID: string(uuid.NewUUID()),
 	}})
 	asked.CreationTimestamp = metav1.NewTime(now)
 	asked.Status = authenticationv1.TokenRequestStatus{Token: signed, ExpirationTimestamp: metav1.NewTime(expiry)}
 	return asked, err
+}
+
+// honouredUntil gives the token that every pod is handed a year, as upstream does. Its holder
+// is still told to replace it within the hour, but is not locked out when a machine wakes.
+func honouredUntil(asked authenticationv1.TokenRequestSpec, now, expiry time.Time) time.Time {
+	if *asked.ExpirationSeconds == token.PodSeconds && asked.BoundObjectRef != nil && asked.BoundObjectRef.Kind == "Pod" &&
+		slices.Equal(asked.Audiences, []string{token.Issuer}) {
+		return now.Add(365 * 24 * time.Hour)
+	}
+	return expiry
 }
 
 func checkExpiration(seconds int64) *field.Error {

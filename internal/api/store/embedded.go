@@ -42,7 +42,7 @@ func OpenEmbedded(ctx context.Context, dir string) (*Store, error) {
 	shrinkLog()
 	server, err := openMember(ctx, dir)
 	if err != nil {
-		return nil, fmt.Errorf("open the object store in %s: %w", dir, diskroom.Explain(err))
+		return nil, fmt.Errorf("open the object store in %s: %w", dir, err)
 	}
 	declareFeatures(ctx)
 	client := v3client.New(server)

@@ -45,6 +45,7 @@ func apiConfig(config Config, routes http.Handler) api.Config {
 		Address:    config.Cluster.InsideAPI(),
 		Hosts:      []string{config.Cluster.API.Addr().String()},
 		Services:   config.Cluster.Network.Services,
+		TimeScale:  config.Cluster.TimeScale,
 		Routes:     routes,
 		Extensions: append(openShiftAPI(config), metricsAPI(config)),
 	}

@@ -63,7 +63,7 @@ func Add(path string, entry Entry) error {
 		}
 		set(context, "context", settings)
 		set(root, "current-context", text(entry.Name))
-		set(item(root, "users", entry.Name), "user", mapping("client-certificate-data", inBase64(entry.Cert), "client-key-data", inBase64(entry.Key)))
+		setUser(root, entry)
 		return true
 	})
 }

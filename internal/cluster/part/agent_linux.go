@@ -71,6 +71,10 @@ func runAgent(ctx context.Context, at site, shutdown <-chan struct{}) error {
 	config.Events = recorder
 	config.Services = listers.NewServiceLister(services.GetIndexer())
 	a := agent.New(config)
+	for _, damage := range n.runtime.Damage() {
+		a.NodeEvent(v1.EventTypeWarning, "RuntimeRecordDamaged",
+			fmt.Sprintf("%v; its containers were removed, and start again as their pod's restart policy says", damage))
+	}
 	ready, err := agent.Feed(pods, nodes, func(string) *agent.Agent { return a })
 	if err != nil {
 		return err

@@ -40,6 +40,7 @@ func Host(ctx context.Context, dir spec.Dir, fabric *os.File) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return network.Run(ctx) })
 	group.Go(func() error { return serveImages(ctx, dir) })
+	group.Go(func() error { return upkeep(ctx, dir) })
 	// A node that is added later has no mappings, so there are only ever fewer.
 	if len(portMappings(cluster)) > 0 {
 		group.Go(func() error { return followMappings(ctx, dir, network.SetMappings) })

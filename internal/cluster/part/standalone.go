@@ -67,6 +67,7 @@ func Standalone(ctx context.Context, dir spec.Dir) (err error) {
 	s := &standalone{dir: dir, rack: fleet.NewRack(ctx, fleet.Config{API: client, TimeScale: config.Cluster.TimeScale, OpenShift: config.Cluster.OpenShift})}
 	group.Go(func() error { return controlplane.Run(ctx, config) })
 	group.Go(s.rack.Wait)
+	group.Go(func() error { return upkeep(ctx, dir) })
 	group.Go(func() error {
 		if err := s.reload(); err != nil {
 			return err

@@ -63,6 +63,9 @@ func (d Dir) Description() string { return d.join("cluster.json") }
 // Etcd holds the API's objects.
 func (d Dir) Etcd() string { return d.join("etcd") }
 
+// EtcdFormat is where the object store notes that it exists, and its format.
+func (d Dir) EtcdFormat() string { return d.Etcd() + ".format" }
+
 // Kubeconfig is the administrator's kubeconfig for this cluster alone.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
 

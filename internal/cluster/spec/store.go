@@ -1,14 +1,20 @@
 package spec
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/coracle/coracle/internal/atomicfile"
 	"github.com/coracle/coracle/internal/pki"
 )
+
+var errMissing = errors.New("it is missing")
 
 func (d Dir) secretsFile() string { return d.join("secrets.json") }
 
@@ -20,12 +26,31 @@ func (d Dir) Load() (*Cluster, error) {
 	case c.Format > Format:
 		return nil, fmt.Errorf("cluster %q has state format %d, and this Coracle reads up to %d; use the newer Coracle that made it",
 			d.Name(), c.Format, Format)
+	case errors.Is(err, fs.ErrNotExist) && (exists(d.Etcd()) || exists(d.EtcdFormat())):
+		return nil, d.damaged(d.Description(), errMissing)
 	case err != nil:
 		return nil, err
-	case c.Format < 1 || !c.Network.Nodes.IsValid():
+	case !c.whole():
 		return nil, d.damaged(d.Description(), errors.New("it does not describe a cluster"))
 	}
 	return &c, nil
+}
+
+// whole says whether c has what every cluster has, and only names that are safe in a path.
+func (c *Cluster) whole() bool {
+	misnamed := func(node Node) bool {
+		return node.Name == "" || !filepath.IsLocal(node.Name) || node.Name != filepath.Base(node.Name)
+	}
+	return c.Format >= 1 && c.API.IsValid() && c.Network.Nodes.IsValid() && c.Network.Pods.IsValid() && c.Network.Services.IsValid() &&
+		!slices.ContainsFunc(c.Nodes, misnamed)
+}
+
+// WasKilled says whether a cluster that does not run ended without clearing up.
+func (d Dir) WasKilled() bool { return exists(d.Run()) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // Save stores the cluster's description. A cluster exists once it has one.
@@ -34,7 +59,9 @@ func (d Dir) Save(c *Cluster) error { return write(d.Description(), c) }
 // Secrets reads the cluster's keys.
 func (d Dir) Secrets() (*pki.Secrets, error) {
 	var s pki.Secrets
-	if err := d.read(d.secretsFile(), &s); err != nil {
+	if err := d.read(d.secretsFile(), &s); errors.Is(err, fs.ErrNotExist) && exists(d.Description()) {
+		return nil, d.damaged(d.secretsFile(), errMissing)
+	} else if err != nil {
 		return nil, err
 	}
 	return &s, nil
@@ -63,5 +90,9 @@ func write(path string, value any) error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return atomicfile.Write(path, append(data, '\n'), 0o600)
+	data = append(data, '\n')
+	if stored, err := os.ReadFile(path); err == nil && bytes.Equal(stored, data) {
+		return nil
+	}
+	return atomicfile.Write(path, data, 0o600)
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,7 +20,7 @@ func TestRemoveVolumeFollowsMountsAndNoLinks(t *testing.T) {
 	}
 	must(os.MkdirAll(dir.Node("linked").Root(), 0o700))
 	must(os.Symlink(linked, filepath.Join(dir.Node("linked").Root(), "disks")))
-	must(dir.Save(&Cluster{Format: Format, Network: addressing.Default(), Nodes: []Node{
+	must(dir.Save(&Cluster{Format: Format, API: netip.AddrPortFrom(Loopback(), APIPort), Network: addressing.Default(), Nodes: []Node{
 		{Name: "plain"}, {Name: "linked"}, {Name: "mounted", Mounts: []Mount{{HostPath: mounted, NodePath: "/disks/"}}},
 	}}))
 	for _, test := range []struct {

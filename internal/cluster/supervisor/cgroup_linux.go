@@ -39,8 +39,9 @@ func Cgroup(dir spec.Dir) (cgroup.Group, error) {
 		return nil, err
 	}
 	var group cgroup.Group
-	if json.Unmarshal(record, &group) != nil || !group.Within(spec.CgroupPrefix) {
+	if json.Unmarshal(record, &group) != nil || !group.Within(dir.CgroupName()) {
 		// The record is not synced, because a crash of the machine takes the cgroup too.
+		// In a copy of a cluster's directory it names the original's.
 		return nil, fmt.Errorf("%s names no cgroup of Coracle's: %w", dir.Cgroup(), fs.ErrNotExist)
 	}
 	return group, nil

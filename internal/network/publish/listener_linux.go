@@ -30,6 +30,10 @@ const (
 type listener struct {
 	Port
 	socket io.Closer
+	// standIn is the socket that served while the wanted port was taken. The user may still have its URL.
+	standIn io.Closer
+	// displaced is set while something else has the wanted port.
+	displaced bool
 }
 
 // open listens where w asks, or else on another port of that address.
@@ -43,11 +47,21 @@ func open(w want) listener {
 	if first == nil {
 		return l
 	}
-	l.Problem = explain(w, first)
+	l.Problem, l.displaced = explain(w, first), errors.Is(first, unix.EADDRINUSE) || errors.Is(first, unix.EADDRNOTAVAIL)
 	if port := w.listen.Port(); port >= firstFreePort || l.bind(w, port+standInOffset) != nil {
 		_ = l.bind(w, 0) // if this fails too, it is for the reason already given
 	}
 	return l
+}
+
+// reclaim takes the wanted port, if it has come free, and says whether it did.
+func (l *listener) reclaim(w want) bool {
+	standIn := l.socket
+	if !l.displaced || l.bind(w, w.listen.Port()) != nil {
+		return false
+	}
+	l.standIn, l.displaced, l.Problem = standIn, false, ""
+	return true
 }
 
 func (l *listener) bind(w want, port uint16) error {
@@ -103,8 +117,10 @@ func explain(w want, err error) string {
 
 // close leaves TCP connections to finish, as they do when a Service is deleted.
 func (l listener) close() {
-	if l.socket != nil {
-		_ = l.socket.Close() // the end of the context may have closed it
+	for _, socket := range []io.Closer{l.socket, l.standIn} {
+		if socket != nil {
+			_ = socket.Close() // the end of the context may have closed it
+		}
 	}
 }
 

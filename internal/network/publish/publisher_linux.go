@@ -18,6 +18,9 @@ import (
 	"github.com/coracle/coracle/internal/network/catalog"
 )
 
+// reclaimPeriod is how often a port that was taken is tried again.
+const reclaimPeriod = 5 * time.Second
+
 // mappingsKey stands for all the port mappings.
 var mappingsKey = controller.Key{}
 
@@ -96,19 +99,26 @@ func (p *Publisher) sync(ctx context.Context, key controller.Key) (time.Time, er
 		l.close()
 		p.saver.Add(controller.Key{})
 	}
+	var retryAt time.Time
 	for _, w := range wants {
-		if _, ok := kept[w]; !ok {
-			l := open(w)
+		l, known := kept[w]
+		if !known {
+			l = open(w)
+		}
+		if !known || l.reclaim(w) {
 			kept[w] = l
 			p.serving.Go(func() { l.serve(ctx, p.config.Fabric, w) })
 			p.report(service, l.Port)
 			p.saver.Add(controller.Key{})
 		}
+		if l.displaced {
+			retryAt = time.Now().Add(reclaimPeriod)
+		}
 	}
 	if p.listeners[key] = kept; len(kept) == 0 {
 		delete(p.listeners, key)
 	}
-	return time.Time{}, nil
+	return retryAt, nil
 }
 
 // report tells of a port's problem on its Service, or on its node if service is nil.

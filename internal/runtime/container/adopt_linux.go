@@ -30,12 +30,17 @@ func (r *Runtime) adopt(ctx context.Context) error {
 	for _, entry := range entries {
 		id := entry.Name()
 		switch rec, err := r.load(id); {
+		case errors.Is(err, errNewer):
+			return err
 		case rec.Sandbox != nil:
 			r.adoptSandbox(id, rec.Sandbox, running[id])
 		case rec.Container != nil:
 			containers[id] = rec.Container
 		default:
 			unusable[id] = err
+			if !errors.Is(err, os.ErrNotExist) || running[id].PID != 0 {
+				r.damage = append(r.damage, err)
+			}
 		}
 	}
 	for id, rec := range containers {
@@ -49,6 +54,9 @@ func (r *Runtime) adopt(ctx context.Context) error {
 	}
 	return r.weighBurstable()
 }
+
+// Damage lists the records that Open could not read. Their containers were ended and removed.
+func (r *Runtime) Damage() []error { return r.damage }
 
 func (r *Runtime) adoptSandbox(id string, rec *sandboxRecord, pause keeper.State) {
 	s := newSandbox(id, *rec, pause.PID)

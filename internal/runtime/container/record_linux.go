@@ -11,9 +11,16 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
+// format is the version of a node's records, the keeper's among them.
+const format = 1
+
+// errNewer is a record that this program must neither read nor discard.
+var errNewer = errors.New("use the newer Coracle that made it")
+
 // record is what the next agent needs to know of a sandbox or a container.
 // How a container ran and ended is in the keeper's record beside it.
 type record struct {
+	Format    int
 	Sandbox   *sandboxRecord   `json:",omitzero"`
 	Container *containerRecord `json:",omitzero"`
 }
@@ -35,6 +42,7 @@ func (r *Runtime) recordPath(id string) string { return filepath.Join(r.layout.K
 // milliseconds to each start. Only a power cut of the machine itself in the
 // next few seconds can lose it, and then the pod's status has the restart count.
 func (r *Runtime) save(id string, rec record) error {
+	rec.Format = format
 	data, err := json.Marshal(rec)
 	if err != nil {
 		return err
@@ -57,8 +65,13 @@ func (r *Runtime) load(id string) (rec record, err error) {
 	if err != nil {
 		return rec, err
 	}
-	if err := json.Unmarshal(data, &rec); err != nil {
+	switch err := json.Unmarshal(data, &rec); {
+	case rec.Format > format:
+		return record{}, fmt.Errorf("%s has format %d, and this Coracle reads up to %d; %w", r.recordPath(id), rec.Format, format, errNewer)
+	case err != nil:
 		return record{}, fmt.Errorf("decode %s: %w", r.recordPath(id), err)
+	case (rec.Sandbox == nil || rec.Sandbox.Config.GetMetadata() == nil) && (rec.Container == nil || rec.Container.Status.GetMetadata() == nil):
+		return record{}, fmt.Errorf("%s describes no sandbox or container", r.recordPath(id))
 	}
 	return rec, nil
 }

@@ -65,6 +65,7 @@ type Runtime struct {
 	weighing sync.Mutex
 
 	children children
+	damage   []error
 }
 
 var _ runtime.Runtime = (*Runtime)(nil)

@@ -9,16 +9,34 @@ import (
 	"path/filepath"
 
 	"github.com/opencontainers/go-digest"
+
+	"github.com/coracle/coracle/internal/diskroom"
 )
+
+// ballast is given up on a full disk, since removing an image takes a little room.
+const ballast = 1 << 20
 
 // update changes the index, and then deletes whatever nothing refers to.
 func (s *Store) update(change func(*index) error) error {
+	if diskroom.Free(s.dir) < ballast {
+		_ = os.Remove(s.path("ballast")) // it may be gone already
+	}
+	defer func() {
+		if diskroom.Check(s.dir) == nil {
+			_ = diskroom.SetAside(s.path("ballast"), ballast) // the next change tries again
+		}
+	}()
 	// Deleting a large tree is slow, so under the lock it is only moved here.
 	trash, err := s.await(context.Background(), "trash-"+rand.Text())
 	if err != nil {
 		return err
 	}
 	err = s.writing(func(x *index) error {
+		if x.Format == 0 { // layers without an index would look like damage
+			if err := errors.Join(s.writeIndex(x), syncDir(s.dir)); err != nil {
+				return err
+			}
+		}
 		if err := change(x); err != nil {
 			return err
 		}

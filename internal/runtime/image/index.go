@@ -47,6 +47,10 @@ func (s *Store) readIndex() (*index, error) {
 	x := &index{Names: map[string]binding{}, Images: map[digest.Digest]record{}, LayerSizes: map[digest.Digest]int64{}}
 	data, err := os.ReadFile(s.path("index.json"))
 	if errors.Is(err, fs.ErrNotExist) {
+		// The index is written before the first layer, so look for it again after one.
+		if layers, _ := os.ReadDir(s.path("layers")); len(layers) > 0 && !exists(s.path("index.json")) {
+			return nil, s.damaged(errors.New("it is missing"))
+		}
 		return x, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("read the image store: %w", err)
@@ -57,9 +61,20 @@ func (s *Store) readIndex() (*index, error) {
 		err = x.validate()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; delete that file and load your images again", s.path("index.json"), err)
+		return nil, s.damaged(err)
 	}
 	return x, nil
+}
+
+func (s *Store) damaged(cause error) error {
+	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or stop every cluster, delete the directory %s and load your images again",
+		s.path("index.json"), cause, s.dir)
+}
+
+// Check says whether the store is damaged, or has a newer format.
+func (s *Store) Check() error {
+	_, err := s.readIndex()
+	return err
 }
 
 func (s *Store) writeIndex(x *index) error {

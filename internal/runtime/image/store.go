@@ -9,6 +9,7 @@
 //	layers/ID    an unpacked layer, by chain ID
 //	holds/HASH   the layers that a container or a load is using
 //	used/ID      its time is when the image was last used
+//	ballast      room that is kept for a full disk
 //	tmp/NAME     work in progress, locked by the process doing it
 package image
 

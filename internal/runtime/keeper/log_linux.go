@@ -63,13 +63,27 @@ func (l *logFile) write(entries []byte) {
 		err = l.rotate(limits.Files)
 	}
 	if err == nil {
-		_, err = l.file.Write(entries)
-		l.size += int64(len(entries))
+		err = l.append(entries)
 	}
 	if err != nil && !l.failing {
 		slog.Error("Dropping a container's output", "log", l.path, "err", err)
 	}
 	l.failing = err != nil
+}
+
+// append leaves no part of an entry behind, which would spoil the next.
+func (l *logFile) append(entries []byte) error {
+	written, err := l.file.Write(entries)
+	whole := bytes.LastIndexByte(entries[:written], '\n') + 1
+	l.size += int64(whole)
+	if whole == written {
+		return err
+	}
+	info, statErr := l.file.Stat()
+	if statErr != nil {
+		return errors.Join(err, statErr)
+	}
+	return errors.Join(err, l.file.Truncate(info.Size()-int64(written-whole)))
 }
 
 func (l *logFile) rotate(files int) error {
