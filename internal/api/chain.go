@@ -74,11 +74,17 @@ func (s *Server) newChain(p *parts) (_ *chain, err error) {
 	if err := installGroups(c.builtIn, p); err != nil {
 		return nil, fmt.Errorf("serve the built-in kinds: %w", err)
 	}
-	if c.aggregator, err = s.newAggregator(config(aggregatorscheme.Scheme, aggregatorscheme.Codecs), c.builtIn, p.network); err != nil {
+	pair, err := s.config.Secrets.FrontProxy.IssueLasting(pki.Identity{User: bootstrap.FrontProxyUser})
+	if err != nil {
+		return nil, err
+	}
+	if c.aggregator, err = s.newAggregator(config(aggregatorscheme.Scheme, aggregatorscheme.Codecs), c.builtIn, p.network, pair); err != nil {
 		return nil, fmt.Errorf("serve aggregated APIs: %w", err)
 	}
 	s.cleanups = append(s.cleanups, c.aggregator.APIRegistrationInformers.Shutdown)
-	c.installRoutes(p.routes, schemas)
+	c.installRoutes(p.routes, schemas, aggregation.Remotes{
+		Services: c.aggregator.APIRegistrationInformers.Apiregistration().V1().APIServices().Lister(), Network: p.network, Client: pair,
+	})
 	c.aggregator.GenericAPIServer.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/coracle/", s.config.Routes)
 	c.registrar, err = aggregation.NewRegistrar(s.Loopback, slices.Collect(maps.Keys(p.stores)), discovery,
 		c.aggregator.APIRegistrationInformers.Apiregistration().V1().APIServices(), c.custom.Informers.Apiextensions().V1().CustomResourceDefinitions())
@@ -116,12 +122,9 @@ func (s *Server) newCustomServer(config *genericapiserver.RecommendedConfig, net
 }
 
 func (s *Server) newAggregator(config *genericapiserver.RecommendedConfig, next genericapiserver.DelegationTarget, network *connect.Network,
+	pair pki.Pair,
 ) (*aggregatorserver.APIAggregator, error) {
 	// The library takes its client certificate only as a file, which lies beside the authority's own key.
-	pair, err := s.config.Secrets.FrontProxy.IssueLasting(pki.Identity{User: bootstrap.FrontProxyUser})
-	if err != nil {
-		return nil, err
-	}
 	if err := os.MkdirAll(s.config.RunDir, 0o700); err != nil {
 		return nil, err
 	}
@@ -153,13 +156,13 @@ func installGroups(server *genericapiserver.GenericAPIServer, p *parts) error {
 	return server.InstallAPIGroups(slices.Collect(maps.Values(groups))...)
 }
 
-func (c *chain) installRoutes(routes map[string]http.Handler, schemas openapi.Schemas) {
+func (c *chain) installRoutes(routes map[string]http.Handler, schemas openapi.Schemas, aggregated openapi.Aggregated) {
 	front := c.aggregator.GenericAPIServer.Handler
 	for path, handler := range routes {
 		front.NonGoRestfulMux.Handle(path, handler)
 	}
 	definitions := c.custom.Informers.Apiextensions().V1().CustomResourceDefinitions().Lister()
-	documents := &openapi.Handler{Schemas: schemas, Definitions: func() []*apiextensionsv1.CustomResourceDefinition {
+	documents := &openapi.Handler{Schemas: schemas, Aggregated: aggregated, Definitions: func() []*apiextensionsv1.CustomResourceDefinition {
 		all, _ := definitions.List(labels.Everything()) // a cache cannot fail
 		return all
 	}}

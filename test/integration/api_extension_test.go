@@ -33,7 +33,7 @@ func (u *apiUser) serve(handler http.HandlerFunc) backend {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(pair.TLS())(u.t)}, ClientAuth: tls.RequestClientCert}
 	server.StartTLS()
 	u.t.Cleanup(server.Close)
-	u.create("v1 Service backend", "spec: {type: ExternalName, externalName: localhost}")
+	must(u.apply("test", "v1 Service backend", "spec: {type: ExternalName, externalName: localhost}"))(u.t)
 	port := server.Listener.Addr().(*net.TCPAddr).Port
 	return backend{
 		port:      port,
@@ -181,4 +181,51 @@ func TestAggregatedAPIIsCalledAsTheUser(t *testing.T) {
 	admin.await(builtIn, "{.spec.group}", "apps")
 	admin.want(must(admin.patch(builtIn, "spec: {"+remote+"}"))(t), "{.spec.service}", "")
 	admin.wantWarning("Coracle serves apps/v1 itself")
+}
+
+func TestAggregatedAPIsAreInOpenAPI(t *testing.T) {
+	admin := newAdmin(t)
+	const swagger = `{"swagger": "2.0", "info": {"title": "sea", "version": "1"},
+		"paths": {"/apis/old.example.com/v1/tides": {"get": {"responses": {"200": {"description": "OK", "schema": {"$ref": "#/definitions/Tide"}}}}},
+			"/apis/apps/v1/stray": {"get": {"responses": {"200": {"description": "OK", "schema": {"$ref": "#/definitions/Stray"}}}}}},
+		"definitions": {"Tide": {"type": "object", "description": "ebbs and flows"}, "Stray": {"type": "object"}}}`
+	for group, documents := range map[string]map[string]string{
+		"old":    {"/openapi/v2": swagger},
+		"new":    {"/openapi/v3/apis/new.example.com/v1": `{"openapi": "3.0.0", "info": {"title": "waves", "version": "1"}, "paths": {}}`},
+		"silent": {},
+		"broken": {"/openapi/v2": "<html>"},
+	} {
+		version := group + ".example.com/v1"
+		server := admin.serve(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.URL.Path == "/apis/"+version:
+				sendJSON(w, metav1.APIResourceList{GroupVersion: version})
+			case documents[r.URL.Path] == "":
+				http.NotFound(w, r)
+			case len(r.TLS.PeerCertificates) == 0 || r.Header.Get("X-Remote-User") != "system:aggregator":
+				http.Error(w, "not the aggregator", http.StatusUnauthorized)
+			default:
+				fmt.Fprint(w, documents[r.URL.Path])
+			}
+		})
+		admin.create("apiregistration.k8s.io/v1 APIService v1."+group+".example.com",
+			"spec: {group: "+group+".example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, "+server.service+", "+server.authority+"}")
+		testenv.Eventually(t, "the index names "+version, func() error {
+			if index, err := admin.raw("/openapi/v3"); err != nil || !strings.Contains(string(index), version) {
+				return fmt.Errorf("it does not (%v)", err)
+			}
+			return nil
+		})
+	}
+	for path, want := range map[string]string{
+		"v2": "ebbs and flows", "v3/apis/old.example.com/v1": `"schemas":{"Tide"`, "v3/apis/new.example.com/v1": "waves", "v3/apis/silent.example.com/v1": `"openapi"`,
+	} {
+		if text := string(must(admin.raw("/openapi/" + path))(t)); !strings.Contains(text, want) || strings.Contains(text, "Stray") {
+			t.Errorf("/openapi/%s lacks %q, or has another API's path: %.300s", path, want, text)
+		}
+	}
+	must(admin.Discovery().OpenAPISchema())(t)
+	if _, err := admin.raw("/openapi/v3/apis/broken.example.com/v1"); err == nil {
+		t.Error("a document that is not JSON was passed on")
+	}
 }

@@ -9,12 +9,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/emicklei/go-restful/v3"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/kube-openapi/pkg/handler3"
 )
 
@@ -25,6 +27,7 @@ type Handler struct {
 	Routes []*restful.WebService
 	// Definitions lists the cluster's custom resource definitions.
 	Definitions func() []*apiextensionsv1.CustomResourceDefinition
+	Aggregated  Aggregated
 
 	mu       sync.Mutex
 	rendered map[address]document
@@ -38,22 +41,44 @@ type address struct {
 }
 
 type document struct {
-	// source identifies the custom resources that the document was built from.
+	// source identifies the extensions that the document was built from.
 	source string
 	body   []byte
 	etag   string
 }
 
+// extensions are what a document holds beyond the built-in kinds.
+type extensions struct {
+	custom customVersions
+	remote []remotePart
+}
+
+func (e extensions) identity() string {
+	identity := e.custom.identity()
+	for _, part := range e.remote {
+		identity += part.identity()
+	}
+	return identity
+}
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	protobuf := strings.Contains(r.Header.Get("Accept"), "protobuf")
 	custom := servedVersions(h.Definitions())
-	switch path := strings.TrimPrefix(r.URL.Path, "/openapi/v3/"); {
+	path, aggregated := strings.TrimPrefix(r.URL.Path, "/openapi/v3/"), h.Aggregated.Versions()
+	switch remote := slices.IndexFunc(aggregated, func(v schema.GroupVersion) bool { return remotePath(v) == path }); {
 	case r.URL.Path == "/openapi/v2":
-		h.serve(w, r, address{protobuf: protobuf}, custom)
+		h.serve(w, r, address{protobuf: protobuf}, extensions{custom, h.remotesV2(r.Context())})
 	case r.URL.Path == "/openapi/v3" || path == "":
 		h.serveIndex(w, custom)
+	case remote >= 0:
+		part, err := h.remoteV3(r.Context(), aggregated[remote])
+		if err != nil {
+			http.Error(w, fmt.Sprintf("ask the server of %s for its schemas: %v", part.version, err), http.StatusServiceUnavailable)
+			return
+		}
+		h.serve(w, r, address{path: path, protobuf: protobuf}, extensions{remote: []remotePart{part}})
 	case len(h.routesAt(path)) > 0 || len(custom.at(path)) > 0:
-		h.serve(w, r, address{path: path, protobuf: protobuf}, custom.at(path))
+		h.serve(w, r, address{path: path, protobuf: protobuf}, extensions{custom: custom.at(path)})
 	default:
 		http.NotFound(w, r)
 	}
@@ -72,12 +97,15 @@ func (h *Handler) serveIndex(w http.ResponseWriter, custom customVersions) {
 	for _, version := range custom {
 		add(version.path())
 	}
+	for _, version := range h.Aggregated.Versions() {
+		add(remotePath(version))
+	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(index) // only the client can fail it
 }
 
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request, at address, custom customVersions) {
-	doc, err := h.document(at, custom)
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request, at address, more extensions) {
+	doc, err := h.document(at, more)
 	if err != nil {
 		http.Error(w, fmt.Sprintf("build %s: %v", r.URL.Path, err), http.StatusInternalServerError)
 		return
@@ -95,14 +123,14 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, at address, cust
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(doc.body))
 }
 
-func (h *Handler) document(at address, custom customVersions) (document, error) {
+func (h *Handler) document(at address, more extensions) (document, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	source := custom.identity()
+	source := more.identity()
 	if doc, ok := h.rendered[at]; ok && doc.source == source {
 		return doc, nil
 	}
-	body, err := h.render(at, custom)
+	body, err := h.render(at, more)
 	if err != nil {
 		return document{}, err
 	}

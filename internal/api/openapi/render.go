@@ -52,28 +52,28 @@ func (c customVersions) identity() string {
 	return identity.String()
 }
 
-func (h *Handler) render(at address, custom customVersions) ([]byte, error) {
+func (h *Handler) render(at address, more extensions) ([]byte, error) {
 	if at.path == "" {
-		body, err := h.renderV2(custom)
+		body, err := h.renderV2(more)
 		if err != nil || !at.protobuf {
 			return body, err
 		}
 		return handler.ToProtoBinary(body)
 	}
-	body, err := h.renderV3(at.path, custom)
+	body, err := h.renderV3(at.path, more)
 	if err != nil || !at.protobuf {
 		return body, err
 	}
 	return handler3.ToV3ProtoBinary(body)
 }
 
-func (h *Handler) renderV2(custom customVersions) ([]byte, error) {
+func (h *Handler) renderV2(more extensions) ([]byte, error) {
 	builtIn, err := builder.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices(h.Routes), h.Schemas.v2())
 	if err != nil {
 		return nil, err
 	}
 	var parts []*spec.Swagger
-	for _, version := range custom {
+	for _, version := range more.custom {
 		part, err := custombuilder.BuildOpenAPIV2(version.definition, version.name, custombuilder.Options{V2: true, IncludeSelectableFields: true})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", version.definition.Name, err)
@@ -84,11 +84,17 @@ func (h *Handler) renderV2(custom customVersions) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, part := range more.remote {
+		part.mergeInto(merged)
+	}
 	merged.Definitions = handler.PruneDefaults(merged.Definitions)
 	return merged.MarshalJSON()
 }
 
-func (h *Handler) renderV3(path string, custom customVersions) ([]byte, error) {
+func (h *Handler) renderV3(path string, more extensions) ([]byte, error) {
+	if len(more.remote) > 0 {
+		return more.remote[0].renderV3()
+	}
 	var parts []*spec3.OpenAPI
 	if routes := h.routesAt(path); routes != nil {
 		part, err := builder3.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices(routes), h.Schemas.V3())
@@ -97,7 +103,7 @@ func (h *Handler) renderV3(path string, custom customVersions) ([]byte, error) {
 		}
 		parts = append(parts, part)
 	}
-	for _, version := range custom {
+	for _, version := range more.custom {
 		part, err := custombuilder.BuildOpenAPIV3(version.definition, version.name, custombuilder.Options{IncludeSelectableFields: true})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", version.definition.Name, err)
