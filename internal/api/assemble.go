@@ -96,7 +96,7 @@ func (s *Server) openStores(ctx context.Context, p *parts) (err error) {
 	if p.stores, err = kinds.NewStores(p.scheme, options, kinds.All()); err != nil {
 		return err
 	}
-	if err := allocate.Install(ctx, p.stores, s.config.Services); err != nil {
+	if err := allocate.Install(ctx, p.stores, s.config.Services, s.store.Shared()); err != nil {
 		return err
 	}
 	if err := settleWrites(ctx, p.stores, s.Informers); err != nil {

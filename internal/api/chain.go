@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/features"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
@@ -103,8 +104,11 @@ func (s *Server) genericConfig(p *parts, codecs serializer.CodecFactory) *generi
 	config.AdmissionControl = p.admission
 	config.SkipOpenAPIInstallation = true
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 3000, 1000
-	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(
+	streaming := filters.BasicLongRunningRequestCheck(
 		sets.NewString("watch", "proxy"), sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+	config.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
+		return r.URL.Path == BackupPath || streaming(r, info)
+	}
 	config.DisabledPostStartHooks.Insert(
 		"max-in-flight-filter", "storage-object-count-tracker-hook", // these tick for metrics alone
 		"crd-informer-synced", // this one ends the process if the server stops early
@@ -115,9 +119,13 @@ func (s *Server) genericConfig(p *parts, codecs serializer.CodecFactory) *generi
 }
 
 func (s *Server) newCustomServer(config *genericapiserver.RecommendedConfig, network *connect.Network) (*extensionsserver.CustomResourceDefinitions, error) {
+	servers := 1
+	if s.store.Shared() {
+		servers = 2 // with any more than one, the library gives the others time to see a definition
+	}
 	config.MergedResourceConfig = extensionsserver.DefaultAPIResourceConfigSource()
 	return (&extensionsserver.Config{GenericConfig: config, ExtraConfig: extensionsserver.ExtraConfig{
-		CRDRESTOptionsGetter: s.store.Custom(), MasterCount: 1, ServiceResolver: network, AuthResolverWrapper: network.WebhookClients,
+		CRDRESTOptionsGetter: s.store.Custom(), MasterCount: servers, ServiceResolver: network, AuthResolverWrapper: network.WebhookClients,
 	}}).Complete().New(genericapiserver.NewEmptyDelegate())
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/api/kinds/kind"
+	"github.com/coracle/coracle/internal/api/store"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/timescale"
 )
@@ -22,11 +24,15 @@ import (
 type Config struct {
 	// EtcdDir holds the objects. RunDir holds files that mean nothing once the server stops.
 	EtcdDir, RunDir string
-	Secrets         *pki.Secrets
+	// Store, if set, stands in for EtcdDir. The caller closes it after Wait.
+	Store   *store.Store
+	Secrets *pki.Secrets
 	// Listeners are served with TLS, and closed when the server stops.
 	Listeners []net.Listener
 	// Address is where pods and nodes reach the server.
 	Address netip.AddrPort
+	// Endpoints, if set, lists the live servers for the kubernetes Service, in place of Address.
+	Endpoints func(context.Context) ([]netip.AddrPort, error)
 	// Hosts are further names and addresses for its certificate.
 	Hosts []string
 	// Services is the range of cluster IPs. Its first address is the server's own.
@@ -36,6 +42,9 @@ type Config struct {
 	Extensions []Extension
 	// TimeScale shortens the time for which old revisions are kept.
 	TimeScale timescale.Scale
+	// Roles and Bindings join the default ones.
+	Roles    []*rbacv1.ClusterRole
+	Bindings []*rbacv1.ClusterRoleBinding
 	// Routes answers the paths under /coracle/, once a request is authorized.
 	Routes http.Handler
 }

@@ -29,11 +29,16 @@ func servingTLS(config Config) (*tls.Config, error) {
 		return nil, err
 	}
 	return &tls.Config{
-		GetCertificate: certificate.GetCertificate,
-		ClientAuth:     tls.RequestClientCert,
-		ClientCAs:      config.Secrets.Cluster.Pool(),
-		MinVersion:     tls.VersionTLS12,
-		NextProtos:     []string{"h2", "http/1.1"},
+		// A machine that joins finds the authority in the chain, by its token's pin.
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			chained := *certificate.Current()
+			chained.Certificate = [][]byte{chained.Certificate[0], config.Secrets.Cluster.Cert.Raw}
+			return &chained, nil
+		},
+		ClientAuth: tls.RequestClientCert,
+		ClientCAs:  config.Secrets.Cluster.Pool(),
+		MinVersion: tls.VersionTLS12,
+		NextProtos: []string{"h2", "http/1.1"},
 	}, nil
 }
 

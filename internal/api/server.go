@@ -90,7 +90,10 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	objects := bootstrap.Config{Address: s.config.Address, Services: s.config.Services, Secrets: s.config.Secrets}
+	objects := bootstrap.Config{
+		Address: s.config.Address, Endpoints: s.config.Endpoints, Services: s.config.Services, Secrets: s.config.Secrets,
+		Roles: slices.Clone(s.config.Roles), Bindings: slices.Clone(s.config.Bindings),
+	}
 	for _, extension := range s.config.Extensions {
 		objects.Roles, objects.Bindings = append(objects.Roles, extension.Roles...), append(objects.Bindings, extension.Bindings...)
 	}
@@ -99,7 +102,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 		return err
 	}
 
-	server := newHTTPServer(ctx, withUserAgent(chain.handler()))
+	server := newHTTPServer(ctx, s.unlessCutOff(withUserAgent(chain.handler())))
 	s.tasks.Go(func() error { <-ctx.Done(); return server.Close() })
 	s.serve(server, s.pipe)
 	s.cleanups = append(s.cleanups, s.Informers.Shutdown)
@@ -123,10 +126,12 @@ func (s *Server) start(ctx context.Context) (err error) {
 }
 
 func (s *Server) openStore(ctx context.Context) (err error) {
-	if s.store, err = store.OpenEmbedded(ctx, s.config.EtcdDir); err != nil {
-		return err
+	if s.store = s.config.Store; s.store == nil {
+		if s.store, err = store.OpenEmbedded(ctx, s.config.EtcdDir); err != nil {
+			return err
+		}
+		s.cleanups = append(s.cleanups, s.store.Close)
 	}
-	s.cleanups = append(s.cleanups, s.store.Close)
 	s.store.ScaleHistory(s.config.TimeScale)
 	s.tasks.Go(func() error {
 		select {

@@ -18,7 +18,7 @@ func newDown(a *app) *cobra.Command {
 			if err := c.Down(ctx); err != nil {
 				return err
 			}
-			a.progress.Note("Resume it with: %s", c.Command("up"))
+			a.progress.Note("Resume it with: %s", c.StartCommand())
 			return nil
 		}),
 	}

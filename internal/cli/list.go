@@ -45,7 +45,9 @@ func newList(a *app) *cobra.Command {
 }
 
 func nodeCount(c cluster.Summary) string {
-	if c.SimulatedOnly {
+	if c.Machines {
+		return "joined machines"
+	} else if c.SimulatedOnly {
 		return fmt.Sprintf("%d simulated", c.NodeCount+c.Simulated)
 	} else if c.Simulated > 0 {
 		return fmt.Sprintf("%d and %d simulated", c.NodeCount, c.Simulated)

@@ -69,6 +69,7 @@ const (
 	clusterGroup = "cluster"
 	useGroup     = "use"
 	askGroup     = "ask"
+	machineGroup = "machine"
 )
 
 func newRoot(a *app) *cobra.Command {
@@ -93,6 +94,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	completeFlag(root, "name", a.clusterNames)
 	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
 	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
+	addGroup(root, machineGroup, "Real machines:", newServer(a), newToken(a), newJoin(a), newLeave(a))
 	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a), newRehearse(a), newCapacity(a), newDashboard(a))
 	root.AddCommand(newVersion(a), newPart(), newReference(a))
 	return root

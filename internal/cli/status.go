@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/coracle/coracle/internal/cluster"
 	"github.com/coracle/coracle/internal/cluster/control"
+	"github.com/coracle/coracle/internal/plaintext"
 )
 
 func newStatus(a *app) *cobra.Command {
@@ -21,6 +23,9 @@ func newStatus(a *app) *cobra.Command {
 	}
 	output := outputFlag(cmd)
 	cmd.RunE = a.onCluster(func(ctx context.Context, c cluster.Cluster, _ []string) error {
+		if c.IsServer() {
+			return a.serverStatus(ctx, c, output)
+		}
 		status, err := c.Status(ctx)
 		if err != nil {
 			return err
@@ -102,4 +107,25 @@ func printParts(w io.Writer, parts []control.Part) {
 		}
 		row(w, part.Name, cmp.Or(part.Node, "-"), pid, part.Failures, part.Log)
 	}
+}
+
+func (a *app) serverStatus(ctx context.Context, c cluster.Cluster, output *format) error {
+	status, err := c.ServerStatus(ctx)
+	if err != nil {
+		return err
+	}
+	return output.print(a.Out, status, func(w io.Writer) {
+		printSummary(w, &cluster.Status{Summary: status.Summary, TimeScale: 1})
+		row(w, "Etcd:", cmp.Or(strings.Join(status.Etcd, ", "), "embedded"))
+		if status.State != cluster.Running {
+			row(w, "Resume with:", c.StartCommand())
+			return
+		}
+		row(w, "Live servers:", cmp.Or(strings.Join(status.Servers, ", "), "unknown"))
+		row(w, "Leader:", cmp.Or(status.Leader, "unknown"))
+		row(w, "\nNODE", "READY", "ADDRESS", "POD RANGE")
+		for _, node := range status.Nodes {
+			row(w, node.Name, node.Ready, plaintext.Line(node.Address), node.PodRange)
+		}
+	})
 }

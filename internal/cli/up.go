@@ -87,8 +87,8 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 	if f.workers < 0 {
 		return o, errors.New("--workers cannot be negative")
 	}
-	if inRange := f.timeScale >= 1 && f.timeScale <= 1000; !inRange {
-		return o, fmt.Errorf("--time-scale is from 1 to 1000, not %v", f.timeScale)
+	if err := checkTimeScale(f.timeScale); err != nil {
+		return o, err
 	}
 	if o.Offline, o.RegistryMirrors, err = f.pulls.parse(f.set); err != nil {
 		return o, err
@@ -97,6 +97,13 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 		o.Config, err = f.readConfig(a)
 	}
 	return o, err
+}
+
+func checkTimeScale(scale float64) error {
+	if inRange := scale >= 1 && scale <= 1000; !inRange {
+		return fmt.Errorf("--time-scale is from 1 to 1000, not %v", scale)
+	}
+	return nil
 }
 
 // readConfig also takes the cluster's name from the file, unless --name is given.

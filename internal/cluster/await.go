@@ -47,7 +47,7 @@ func (c Cluster) awaitCluster(ctx context.Context, described *spec.Cluster, befo
 		if err != nil {
 			return err
 		}
-		c.Progress.Step("Control plane is at %s", Server(described))
+		c.Progress.Step("Control plane is at %s", described.URL())
 		names := NodeNames(described)
 		if err := w.until(ctx, func() string { return nodes.firstUnready(names, described.Simulated, since) }); err != nil {
 			return err

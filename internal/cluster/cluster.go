@@ -76,7 +76,7 @@ func (c Cluster) LoadRunning() (*spec.Cluster, error) {
 	if running, err := c.Running(); err != nil {
 		return nil, err
 	} else if !running {
-		return nil, fmt.Errorf("cluster %q is stopped; start it with: %s", c.Dir.Name(), c.Command("up"))
+		return nil, fmt.Errorf("cluster %q is stopped; start it with: %s", c.Dir.Name(), c.StartCommand())
 	}
 	return described, nil
 }

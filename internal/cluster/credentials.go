@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"net/netip"
 	"os"
 	"slices"
 	"time"
@@ -12,22 +11,13 @@ import (
 	"github.com/coracle/coracle/internal/pki"
 )
 
-// Server is the URL of the API on the user's machine.
-func Server(described *spec.Cluster) string {
-	address := described.API
-	if address.Addr().IsUnspecified() {
-		address = netip.AddrPortFrom(spec.Loopback(), address.Port())
-	}
-	return "https://" + address.String()
-}
-
 func (c Cluster) admin(described *spec.Cluster) (kubeconfig.Entry, error) {
 	secrets, err := c.Dir.Secrets()
 	if err != nil {
 		return kubeconfig.Entry{}, err
 	}
 	pair, err := secrets.Cluster.Issue(pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}})
-	return kubeconfig.Entry{Name: c.Context(), Server: Server(described), CA: secrets.Cluster.PEM.Cert, Cert: pair.Cert, Key: pair.Key}, err
+	return kubeconfig.Entry{Name: c.Context(), Server: described.URL(), CA: secrets.Cluster.PEM.Cert, Cert: pair.Cert, Key: pair.Key}, err
 }
 
 // publish writes fresh credentials to the cluster's own kubeconfig and to the user's.

@@ -37,10 +37,15 @@ func (c Cluster) Delete(ctx context.Context) error {
 		c.Progress.Note("There is no cluster %q to delete", c.Dir.Name())
 		return nil
 	}
+	if err := c.checkDeletable(); err != nil {
+		return err
+	}
 	if err := c.stop(); err != nil {
 		return err
 	}
-	c.withdraw()
+	if !c.IsServer() { // a server puts its context in no file of the user's
+		c.withdraw()
+	}
 	if err := c.erase(); err != nil {
 		return err
 	}

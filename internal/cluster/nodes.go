@@ -56,6 +56,9 @@ func (c Cluster) change(ctx context.Context, fn func(*spec.Cluster) error) error
 	if err != nil {
 		return err
 	}
+	if err := c.checkLocal(); err != nil {
+		return err
+	}
 	return fn(described)
 }
 

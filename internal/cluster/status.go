@@ -33,6 +33,8 @@ type Summary struct {
 	Simulated int    `json:"simulated"`
 	// SimulatedOnly says that the nodes of NodeCount run no containers either.
 	SimulatedOnly bool `json:"simulatedOnly,omitempty"`
+	// Machines says that `coracle server` runs it. Only its status counts the nodes, since that takes the API.
+	Machines bool `json:"machines,omitempty"`
 	// Problem is what kept the rest from being known.
 	Problem string `json:"problem,omitempty"`
 }
@@ -64,8 +66,8 @@ func (c Cluster) Summary() Summary {
 	described, err := c.Load()
 	running := false
 	if err == nil {
-		summary.Server, summary.NodeCount, summary.Simulated = Server(described), len(described.Nodes), described.Simulated
-		summary.SimulatedOnly = described.SimulatedOnly
+		summary.Server, summary.NodeCount, summary.Simulated = described.URL(), len(described.Nodes), described.Simulated
+		summary.SimulatedOnly, summary.Machines = described.SimulatedOnly, described.Server != nil
 		running, err = c.Running()
 	}
 	if err != nil {

@@ -30,6 +30,9 @@ func (c Cluster) Up(ctx context.Context, options Options) error {
 	} else if err != nil {
 		return err
 	}
+	if err := c.checkLocal(); err != nil {
+		return err
+	}
 	if conflict := options.conflict(described); conflict != "" {
 		return fmt.Errorf("cluster %q exists, and %s\nResume it as it is:  %s\nChange its nodes:    %s\nOr start afresh:     %s",
 			described.Name, conflict, c.Command("up"), c.Command("node add"), c.Command("delete"))

@@ -43,7 +43,7 @@ func send(ctx context.Context, config *tls.Config, method, server, path string, 
 	request.Header.Set("Content-Type", "application/json")
 	transport := &http.Transport{
 		TLSClientConfig: config, DisableKeepAlives: true, TLSHandshakeTimeout: 15 * time.Second,
-		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		DialContext: (&net.Dialer{Timeout: 2500 * time.Millisecond}).DialContext,
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {

@@ -20,6 +20,8 @@ import (
 // refreshEvery is how often a member asks for the servers, and looks at the age of its certificates.
 const refreshEvery = 10 * time.Second
 
+const maxFormer = 16
+
 // Member is a machine that has joined.
 type Member struct {
 	dir             string
@@ -58,13 +60,14 @@ func (m *Member) current() state {
 // Grant is the node's place in the cluster.
 func (m *Member) Grant() Grant { return m.current().Grant }
 
-// Servers are those that were alive when last asked, and the one that the machine joined by, as HOST:PORT.
+// Servers gives, as HOST:PORT, those that were live when last asked, then the one that the machine joined by, then former ones.
 func (m *Member) Servers() []string {
 	s := m.current()
-	if slices.Contains(s.Servers, s.Entry) {
-		return slices.Clone(s.Servers)
-	}
-	return append([]string{s.Entry}, s.Servers...)
+	return slices.Concat(s.Servers, without([]string{s.Entry}, s.Servers), s.Former)
+}
+
+func without(servers, these []string) []string {
+	return slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return slices.Contains(these, server) })
 }
 
 // Authority trusts what the cluster certifies.
@@ -118,6 +121,8 @@ func (m *Member) Refresh(ctx context.Context) error {
 	} else if err := m.ask(ctx, ServersPath, nil, &next.ServerList); err != nil || slices.Equal(next.Servers, old.Servers) {
 		return err
 	}
+	next.Former = without(slices.Concat(old.Servers, old.Former), append([]string{old.Entry}, next.Servers...))
+	next.Former = next.Former[:min(len(next.Former), maxFormer)]
 	if err := next.save(m.dir); err != nil {
 		return err
 	}

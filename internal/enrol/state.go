@@ -33,6 +33,8 @@ type state struct {
 	Authority []byte `json:"authority"`
 	Key       []byte `json:"key"`
 	Answer
+	// Former are servers that were live once, and may be again when the others are not.
+	Former []string `json:"former,omitempty"`
 }
 
 func (s state) client() pki.Pair  { return pki.Pair{Cert: s.ClientCertificate, Key: s.Key} }

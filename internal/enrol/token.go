@@ -39,7 +39,9 @@ func spelled(text string, length int) bool {
 	return len(text) == length && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789") == ""
 }
 
-func pin(authority *x509.Certificate) string { return Digest(string(authority.RawSubjectPublicKeyInfo)) }
+func pin(authority *x509.Certificate) string {
+	return Digest(string(authority.RawSubjectPublicKeyInfo))
+}
 
 // Digest is what the cluster stores of a secret. The secrets are random, so it needs no salt.
 func Digest(secret string) string {

@@ -9,15 +9,17 @@ import (
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/client-go/kubernetes"
-	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"github.com/coracle/coracle/internal/api/authz"
+	"github.com/coracle/coracle/internal/enrol"
+	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/podrefs"
 )
 
@@ -36,6 +38,8 @@ func nodeRestriction(client kubernetes.Interface) plugin {
 			return forbid(r, node.writePod(ctx, r))
 		case "serviceaccounts":
 			return forbid(r, node.requestToken(ctx, r))
+		case "certificatesigningrequests.certificates.k8s.io":
+			return forbid(r, node.requestCertificate(r))
 		case "leases.coordination.k8s.io":
 			if r.GetName() != name {
 				return forbid(r, errors.New("can only access node lease with the same name as the requesting node"))
@@ -54,6 +58,9 @@ func (n restrictedNode) writeNode(r request) error {
 	if r.GetName() != n.name {
 		return fmt.Errorf("node %q is not allowed to modify node %q", n.name, r.GetName())
 	}
+	if _, joined := enrol.NodeUID(r.GetUserInfo()); joined && r.GetOperation() == admission.Create {
+		return fmt.Errorf("node %q is made by the server when its machine joins", n.name)
+	}
 	if r.GetOperation() != admission.Update {
 		return nil
 	}
@@ -67,21 +74,38 @@ func (n restrictedNode) writeNode(r request) error {
 	var refused []string
 	for key := range labels.Merge(node.Labels, old.Labels) {
 		value, has := node.Labels[key]
-		if oldValue, had := old.Labels[key]; (has != had || value != oldValue) && reservedLabel(key) {
+		if oldValue, had := old.Labels[key]; (has != had || value != oldValue) && enrol.ReservedLabel(key) {
 			refused = append(refused, key)
 		}
 	}
 	if slices.Sort(refused); len(refused) > 0 {
 		return fmt.Errorf("is not allowed to modify labels: %s", strings.Join(refused, ", "))
 	}
-	return nil
+	return n.keepEnrolment(node, old)
 }
 
-// reservedLabel says whether a label is Kubernetes' own, and not one by which a node describes itself.
-func reservedLabel(key string) bool {
-	prefix, _, found := strings.Cut(key, "/")
-	under := func(domain string) bool { return found && (prefix == domain || strings.HasSuffix(prefix, "."+domain)) }
-	return (under("kubernetes.io") || under("k8s.io")) && !kubeletapis.IsKubeletLabel(key)
+// keepEnrolment holds a joined machine to what the server gave it. With another's
+// address or host name it would get that one's traffic or volumes.
+func (n restrictedNode) keepEnrolment(node, old *corev1.Node) error {
+	for _, key := range []string{enrol.MachineAnnotation, enrol.AddressAnnotation} {
+		if node.Annotations[key] != old.Annotations[key] {
+			return fmt.Errorf("node %q is not allowed to modify the annotation %s", n.name, key)
+		}
+	}
+	certified, joined := old.Annotations[enrol.AddressAnnotation]
+	if !joined {
+		return nil
+	}
+	if node.Labels[corev1.LabelHostname] != old.Labels[corev1.LabelHostname] {
+		return fmt.Errorf("is not allowed to modify labels: %s", corev1.LabelHostname)
+	}
+	for _, address := range node.Status.Addresses {
+		own := address.Address == certified || address == corev1.NodeAddress{Type: corev1.NodeHostName, Address: n.name}
+		if !own && !slices.Contains(old.Status.Addresses, address) {
+			return fmt.Errorf("node %q joined with the address %s and cannot report %s; join again to change it", n.name, certified, address.Address)
+		}
+	}
+	return nil
 }
 
 func (n restrictedNode) writePod(ctx context.Context, r request) error {
@@ -111,8 +135,12 @@ func (n restrictedNode) createMirror(pod *corev1.Pod) error {
 		return fmt.Errorf("pod does not have %q annotation, node %q can only create mirror pods", corev1.MirrorPodAnnotationKey, n.name)
 	case pod.Spec.NodeName != n.name:
 		return fmt.Errorf("node %q can only create pods with spec.nodeName set to itself", n.name)
-	case len(refs.ConfigMaps)+len(refs.Claims) > 0:
-		return fmt.Errorf("node %q can not create pods that reference configmaps or persistentvolumeclaims", n.name)
+	case len(refs.ConfigMaps)+len(refs.Claims)+len(refs.Secrets)+len(refs.PullSecrets) > 0:
+		return fmt.Errorf("node %q can not create pods that reference secrets, configmaps or persistentvolumeclaims", n.name)
+	case pod.Spec.ServiceAccountName != "":
+		return fmt.Errorf("node %q can not create pods that reference a service account", n.name)
+	case len(pod.OwnerReferences) != 1 || pod.OwnerReferences[0].Kind != "Node" || pod.OwnerReferences[0].Name != n.name:
+		return fmt.Errorf("node %q can only create pods with a single owner reference set to itself", n.name)
 	}
 	return nil
 }
@@ -130,6 +158,18 @@ func (n restrictedNode) requestToken(ctx context.Context, r request) error {
 		return errors.New("node requested token bound to a pod scheduled on a different node")
 	}
 	return nil
+}
+
+func (n restrictedNode) requestCertificate(r request) error {
+	csr, ok := r.GetObject().(*certificatesv1.CertificateSigningRequest)
+	if !ok {
+		return nil
+	}
+	parsed, err := pki.ParseRequest(csr.Spec.Request)
+	if err == nil && parsed.Subject.CommonName != r.GetUserInfo().GetName() {
+		err = fmt.Errorf("can only create a node CSR with CN=%s", r.GetUserInfo().GetName())
+	}
+	return err
 }
 
 func (n restrictedNode) ownPod(ctx context.Context, namespace, name string) (*corev1.Pod, bool) {

@@ -4,6 +4,9 @@
 // start, so no crash can leak a number or lose one. A write holds its numbers
 // while it is in flight. Afterwards the stored Service, read afresh, says which
 // it keeps, whether the write succeeded, failed or was a dry run.
+//
+// Where servers share a store, the pools are filled again before each write, and
+// the store refuses a number that another server has given out meanwhile.
 package allocate
 
 import (
@@ -36,13 +39,15 @@ type allocator struct {
 	network netip.Prefix
 	// read returns the stored Service, or nil.
 	read func(types.NamespacedName) (*corev1.Service, error)
+	// refresh is nil if this server is the only one.
+	refresh func(context.Context) error
 
 	mu         sync.Mutex
 	ips, ports *pool
 }
 
 // Install hooks allocation into the store of Services.
-func Install(ctx context.Context, stores kind.Stores, network netip.Prefix) error {
+func Install(ctx context.Context, stores kind.Stores, network netip.Prefix, shared bool) error {
 	store := stores[corev1.SchemeGroupVersion]["services"].(*kind.Store)
 	a := newAllocator(network)
 	a.read = func(name types.NamespacedName) (*corev1.Service, error) {
@@ -58,8 +63,11 @@ func Install(ctx context.Context, stores kind.Stores, network netip.Prefix) erro
 	if err != nil {
 		return fmt.Errorf("read the Services' addresses: %w", err)
 	}
-	for _, service := range list.(*corev1.ServiceList).Items {
-		a.restore(&service)
+	a.restore(list.(*corev1.ServiceList))
+	if shared {
+		a.refresh = func(ctx context.Context) error { return a.refill(ctx, store) }
+		makeExclusive(store, serviceClaims)
+		makeExclusive(stores[corev1.SchemeGroupVersion]["nodes"].(*kind.Store), joinedNodeClaims)
 	}
 	store.BeginCreate = func(ctx context.Context, obj runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
 		return a.begin(ctx, obj.(*corev1.Service), nil)
@@ -81,16 +89,34 @@ type services struct{ *kind.Store }
 
 type attemptsKey struct{}
 
+// maxRaces is how often a write starts over because another server gave out its number first.
+const maxRaces = 20
+
+func (s services) Create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	for races := 0; ; races++ {
+		if created, err := s.Store.Create(ctx, obj.DeepCopyObject(), admit, options); !lost(err) || races == maxRaces {
+			return created, err
+		}
+	}
+}
+
 func (s services) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, admitCreate rest.ValidateObjectFunc,
 	admitUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions,
-) (_ runtime.Object, _ bool, err error) {
-	var attempts []registry.FinishFunc
-	defer func() {
-		for _, finish := range attempts {
-			finish(ctx, err == nil)
+) (updated runtime.Object, created bool, err error) {
+	once := func() {
+		var attempts []registry.FinishFunc
+		defer func() {
+			for _, finish := range attempts {
+				finish(ctx, err == nil)
+			}
+		}()
+		updated, created, err = s.Store.Update(context.WithValue(ctx, attemptsKey{}, &attempts), name, info, admitCreate, admitUpdate, mayCreate, options)
+	}
+	for races := 0; ; races++ {
+		if once(); !lost(err) || races == maxRaces {
+			return updated, created, err
 		}
-	}()
-	return s.Store.Update(context.WithValue(ctx, attemptsKey{}, &attempts), name, info, admitCreate, admitUpdate, mayCreate, options)
+	}
 }
 
 func newAllocator(network netip.Prefix) *allocator {
@@ -124,13 +150,11 @@ func holdingsOf(service *corev1.Service) (held holdings) {
 	return held
 }
 
-func (a *allocator) restore(service *corev1.Service) {
-	held := holdingsOf(service)
-	for _, n := range held.ips {
-		a.ips.leases[n] = &lease{owner: nameOf(service)}
-	}
-	for _, n := range held.ports {
-		a.ports.leases[n] = &lease{owner: nameOf(service)}
+func (a *allocator) restore(stored *corev1.ServiceList) {
+	for i := range stored.Items {
+		owner, held := nameOf(&stored.Items[i]), holdingsOf(&stored.Items[i])
+		a.ips.restore(owner, held.ips)
+		a.ports.restore(owner, held.ports)
 	}
 }
 
@@ -142,6 +166,11 @@ func (a *allocator) begin(ctx context.Context, service, old *corev1.Service) (re
 	syncClusterIPs(service, old)
 	if err := setFamilies(service, old); err != nil {
 		return nil, err
+	}
+	if a.refresh != nil {
+		if err := a.refresh(ctx); err != nil {
+			return nil, err
+		}
 	}
 	w := &write{allocator: a, service: service, old: old}
 	err := w.allocate()

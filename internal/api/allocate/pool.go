@@ -50,6 +50,17 @@ func (p *pool) take(n int, owner types.NamespacedName) error {
 	return nil
 }
 
+// restore notes the numbers that owner has stored. A write in flight that holds one of them
+// keeps its count, and the store will refuse it.
+func (p *pool) restore(owner types.NamespacedName, numbers []int) {
+	for _, n := range numbers {
+		if p.leases[n] == nil {
+			p.leases[n] = &lease{}
+		}
+		p.leases[n].owner = owner
+	}
+}
+
 // pick finds a free number, at random so that one just freed is rarely used again at once.
 func (p *pool) pick() (int, error) {
 	boundary := min(p.first+p.static, p.last+1)

@@ -17,7 +17,7 @@ func New(nodes *Nodes, rbac *RBAC) authorizer.Authorizer {
 			return authorizer.DecisionAllow, "", nil
 		}
 		decision, nodeReason, err := nodes.Authorize(ctx, request)
-		if err != nil || decision == authorizer.DecisionAllow {
+		if err != nil || decision != authorizer.DecisionNoOpinion {
 			return decision, nodeReason, err
 		}
 		decision, reason := rbac.authorize(request)

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/selection"
@@ -15,8 +16,10 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/coracle/coracle/internal/enrol"
 	"github.com/coracle/coracle/internal/podrefs"
 )
 
@@ -36,6 +39,7 @@ func NodeName(who user.Info) (string, bool) {
 type Nodes struct {
 	client kubernetes.Interface
 	pods   cache.Indexer
+	nodes  corelisters.NodeLister
 	// always is what any node may ask for.
 	always []rbacv1.PolicyRule
 }
@@ -46,23 +50,23 @@ func NewNodes(client kubernetes.Interface, factory informers.SharedInformerFacto
 	err := pods.AddIndexers(cache.Indexers{podsByNode: func(pod any) ([]string, error) {
 		return []string{pod.(*corev1.Pod).Spec.NodeName}, nil
 	}})
-	return &Nodes{client: client, pods: pods.GetIndexer(), always: nodeRules()}, err
+	return &Nodes{client: client, pods: pods.GetIndexer(), nodes: factory.Core().V1().Nodes().Lister(), always: nodeRules()}, err
 }
 
 // nodeRules cover the work of upstream's kubelet, kube-proxy and DNS server: an agent does all three.
+// It reads every Node for the routes to the others' pods.
 func nodeRules() []rbacv1.PolicyRule {
 	const read = "get list watch"
 	return []rbacv1.PolicyRule{
 		Rule("create", "authentication.k8s.io", "tokenreviews"),
 		Rule("create", "authorization.k8s.io", "subjectaccessreviews localsubjectaccessreviews"),
-		Rule(read, "", "nodes services endpoints namespaces persistentvolumes"),
+		Rule(read, "", "nodes services endpoints"),
 		Rule(read, "discovery.k8s.io", "endpointslices"),
 		Rule(read, "node.k8s.io", "runtimeclasses"),
-		Rule(read, "storage.k8s.io", "csidrivers storageclasses"),
+		Rule(read, "storage.k8s.io", "csidrivers"),
 		Rule(read+" create", "certificates.k8s.io", "certificatesigningrequests"),
 		Rule("create update patch", "", "nodes nodes/status events"),
 		Rule("create update patch", "events.k8s.io", "events"),
-		Rule("get create update patch delete", "coordination.k8s.io", "leases"),
 		Rule("create delete", "", "pods"),
 		Rule("update patch", "", "pods/status"),
 		Rule("create", "", "pods/eviction"),
@@ -72,24 +76,74 @@ func nodeRules() []rbacv1.PolicyRule {
 // Authorize implements authorizer.UnconditionalAuthorizer.
 func (n *Nodes) Authorize(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
 	node, ok := NodeName(request.GetUser())
-	if !ok || !request.IsResourceRequest() {
+	if !ok {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
-	if request.GetResource() == "leases" && request.GetNamespace() != corev1.NamespaceNodeLease {
-		return authorizer.DecisionNoOpinion, fmt.Sprintf("can only access leases in the %q system namespace", corev1.NamespaceNodeLease), nil
+	if gone, err := n.removed(ctx, node, request.GetUser()); err != nil {
+		return authorizer.DecisionNoOpinion, "", err
+	} else if gone {
+		return authorizer.DecisionDeny, fmt.Sprintf("node %q %s", node, enrol.RemovedMessage), nil
+	}
+	if !request.IsResourceRequest() {
+		return authorizer.DecisionNoOpinion, "", nil
+	}
+	if request.GetAPIGroup() == "coordination.k8s.io" && request.GetResource() == "leases" {
+		return ownLease(request, node)
 	}
 	if anyAllows(n.always, request) || listsOwnPods(request, node) || readsSettings(request) {
 		return authorizer.DecisionAllow, "", nil
 	}
-	needs := relation(request)
+	needs, namespace := relation(request), request.GetNamespace()
+	if request.GetAPIGroup() == "" && request.GetResource() == "persistentvolumes" && request.IsReadOnly() && request.GetName() != "" {
+		needs, namespace = n.mounts(ctx, request.GetName())
+	}
 	if needs == nil {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
-	related, err := n.anyPod(ctx, node, request.GetNamespace(), needs)
+	related, err := n.anyPod(ctx, node, namespace, needs)
 	if related {
 		return authorizer.DecisionAllow, "", nil
 	}
 	return authorizer.DecisionNoOpinion, fmt.Sprintf("no relationship found between node '%s' and this object", node), err
+}
+
+// removed says whether a joined machine's Node has been deleted, which revokes its certificates.
+func (n *Nodes) removed(ctx context.Context, name string, who user.Info) (bool, error) {
+	uid, joined := enrol.NodeUID(who)
+	if !joined {
+		return false, nil
+	}
+	node, err := n.nodes.Get(name)
+	if err != nil || node.UID != uid { // the cache may not have it yet
+		node, err = n.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	return err == nil && node.UID != uid, err
+}
+
+// ownLease leaves the name of a new Lease to admission, since the request has none.
+func ownLease(request authorizer.Attributes, node string) (authorizer.Decision, string, error) {
+	switch verb := request.GetVerb(); {
+	case request.GetNamespace() != corev1.NamespaceNodeLease:
+		return authorizer.DecisionNoOpinion, fmt.Sprintf("can only access leases in the %q system namespace", corev1.NamespaceNodeLease), nil
+	case !slices.Contains([]string{"get", "create", "update", "patch", "delete"}, verb):
+		return authorizer.DecisionNoOpinion, "can only get, create, update, patch, or delete a node lease", nil
+	case verb != "create" && request.GetName() != node:
+		return authorizer.DecisionNoOpinion, "can only access node lease with the same name as the requesting node", nil
+	}
+	return authorizer.DecisionAllow, "", nil
+}
+
+// mounts returns the test of whether a pod uses a volume, and the namespace of the pods that could.
+func (n *Nodes) mounts(ctx context.Context, name string) (needs func(*corev1.Pod) bool, namespace string) {
+	volume, err := n.client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || volume.Spec.ClaimRef == nil {
+		return func(*corev1.Pod) bool { return false }, ""
+	}
+	claim := volume.Spec.ClaimRef
+	return func(pod *corev1.Pod) bool { return slices.Contains(podrefs.Of(pod).Claims, claim.Name) }, claim.Namespace
 }
 
 // readsSettings covers the ConfigMaps that configure groups of nodes.

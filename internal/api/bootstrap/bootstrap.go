@@ -13,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/pki"
@@ -24,9 +26,11 @@ import (
 // Config is what the system objects say.
 type Config struct {
 	// Address is where pods reach the API server.
-	Address  netip.AddrPort
-	Services netip.Prefix
-	Secrets  *pki.Secrets
+	Address netip.AddrPort
+	// Endpoints, if set, lists the live servers to name in place of Address. It is asked every few seconds.
+	Endpoints func(context.Context) ([]netip.AddrPort, error)
+	Services  netip.Prefix
+	Secrets   *pki.Secrets
 	// Roles and Bindings join the default ones.
 	Roles    []*rbacv1.ClusterRole
 	Bindings []*rbacv1.ClusterRoleBinding
@@ -41,12 +45,23 @@ type System struct {
 	config    Config
 }
 
+const lookAgain = 2 * time.Second
+
 // New registers the informers that it needs.
 func New(client kubernetes.Interface, factory informers.SharedInformerFactory, config Config) *System {
 	s := &System{client: client, informers: factory, config: config}
 	s.Loop = controller.NewLoop("system-objects", 1, func(ctx context.Context, _ controller.Key) (time.Time, error) {
-		return time.Time{}, run(ctx, s.namespaces(), s.apiService())
+		ctx, cancel := context.WithTimeout(ctx, 5*lookAgain)
+		defer cancel()
+		err := run(ctx, s.namespaces(), s.apiService())
+		if config.Endpoints == nil {
+			return time.Time{}, err
+		}
+		return time.Now().Add(lookAgain), err
 	})
+	if config.Endpoints != nil {
+		s.Add(controller.Key{})
+	}
 	core := factory.Core().V1()
 	controller.Watch(s.Loop, core.Namespaces().Informer(), func(old, cur metav1.Object) {
 		if cur == nil && slices.Contains(systemNamespaces(), old.GetName()) {
@@ -63,11 +78,13 @@ func New(client kubernetes.Interface, factory informers.SharedInformerFactory, c
 	return s
 }
 
-// Ensure writes what is missing or out of date.
+// Ensure writes what is missing or out of date. Another server may be doing the same.
 func (s *System) Ensure(ctx context.Context) error {
-	return run(ctx,
-		slices.Concat(s.namespaces(), s.priorityClasses(), s.clusterRoles(), s.clusterRoleBindings(), s.serviceRange()),
-		slices.Concat(s.apiService(), s.extensionAuthentication()))
+	return retry.RetryOnConflict(wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Steps: 10}, func() error {
+		return run(ctx,
+			slices.Concat(s.namespaces(), s.priorityClasses(), s.clusterRoles(), s.clusterRoleBindings(), s.serviceRange()),
+			slices.Concat(s.apiService(), s.extensionAuthentication()))
+	})
 }
 
 type step func(context.Context) error

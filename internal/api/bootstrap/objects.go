@@ -5,12 +5,10 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/coracle/coracle/internal/api/authz"
 )
@@ -53,52 +51,6 @@ func (s *System) serviceRange() []step {
 		return ensure(client, uncached(ctx, client.Get), wanted, nil)(ctx)
 	}}
 }
-
-// apiService is how pods find the API server.
-func (s *System) apiService() []step {
-	const namespace, portName = metav1.NamespaceDefault, "https"
-	meta := func(labels map[string]string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: namespace, Name: serviceName, Labels: labels}
-	}
-	ip, port := s.config.Address.Addr().String(), int32(s.config.Address.Port())
-	service := &corev1.Service{
-		ObjectMeta: meta(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
-		Spec: corev1.ServiceSpec{
-			ClusterIP: s.config.Services.Masked().Addr().Next().String(),
-			Ports:     []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port)}},
-		},
-	}
-	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta:  meta(map[string]string{discoveryv1.LabelServiceName: serviceName}),
-		AddressType: discoveryv1.AddressTypeIPv4,
-		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{ip}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
-		Ports:       []discoveryv1.EndpointPort{{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: &port}},
-	}
-	endpoints := &legacyEndpoints{
-		ObjectMeta: meta(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
-		Subsets: []legacySubset{{
-			Addresses: []corev1.EndpointAddress{{IP: ip}},
-			Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port}},
-		}},
-	}
-	core := s.informers.Core().V1()
-	return []step{
-		ensure(s.client.CoreV1().Services(namespace), core.Services().Lister().Services(namespace).Get, service,
-			func(stored *corev1.Service) {
-				stored.Spec.Ports, stored.Spec.Type = service.Spec.Ports, corev1.ServiceTypeClusterIP
-			}),
-		ensure(s.client.DiscoveryV1().EndpointSlices(namespace), s.informers.Discovery().V1().EndpointSlices().Lister().EndpointSlices(namespace).Get, slice,
-			func(stored *discoveryv1.EndpointSlice) { stored.Endpoints, stored.Ports = slice.Endpoints, slice.Ports }),
-		ensure(s.client.CoreV1().Endpoints(namespace), core.Endpoints().Lister().Endpoints(namespace).Get, endpoints,
-			func(stored *legacyEndpoints) { stored.Subsets = endpoints.Subsets }),
-	}
-}
-
-//nolint:staticcheck // Endpoints are deprecated, but clients still read this one.
-type (
-	legacyEndpoints = corev1.Endpoints
-	legacySubset    = corev1.EndpointSubset
-)
 
 // extensionAuthentication tells aggregated API servers whom to trust, and lets them be allowed to read it.
 func (s *System) extensionAuthentication() []step {

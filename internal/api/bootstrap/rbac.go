@@ -76,6 +76,7 @@ func defaultSubjects() map[string][]rbacv1.Subject {
 		"system:discovery":                        subjects(rbacv1.GroupKind, user.AllAuthenticated),
 		"system:public-info-viewer":               subjects(rbacv1.GroupKind, user.AllAuthenticated, user.AllUnauthenticated),
 		"system:coracle:settings-viewer":          subjects(rbacv1.GroupKind, user.AllAuthenticated),
+		"system:coracle:simulated-nodes":          subjects(rbacv1.UserKind, "system:coracle:simulated-nodes"),
 		"system:monitoring":                       subjects(rbacv1.GroupKind, user.MonitoringGroup),
 		"system:service-account-issuer-discovery": subjects(rbacv1.GroupKind, serviceaccount.AllServiceAccountsGroup),
 		"system:node-proxier":                     subjects(rbacv1.UserKind, user.KubeProxy),

@@ -110,6 +110,10 @@ func systemRoles() []*rbacv1.ClusterRole {
 		role("system:service-account-issuer-discovery",
 			urls("get", "/.well-known/openid-configuration /.well-known/openid-configuration/ /openid/v1/jwks /openid/v1/jwks/")),
 		role("system:coracle:settings-viewer", urls("get", "/coracle/settings")),
+		// One client acts for all simulated nodes, so the Node authorizer cannot tell for which.
+		role("system:coracle:simulated-nodes", events, rule("create delete patch update "+read, "", "nodes nodes/status"),
+			rule("delete "+read, "", "pods"), rule("patch update", "", "pods/status"), rule("create get update", "coordination.k8s.io", "leases"),
+			rule(read, "", "configmaps persistentvolumeclaims persistentvolumes secrets services")),
 		role("system:auth-delegator", reviewTokens, reviewAccess),
 		role("system:heapster", rule(read, "", "events namespaces nodes pods"), rule(read, "extensions", "deployments")),
 		role("system:kube-aggregator", rule(read, "", "endpoints services")),

@@ -37,6 +37,8 @@ type Store struct {
 	}
 	stopped  <-chan struct{}
 	stopEtcd func()
+	// link is nil for the embedded etcd.
+	link *link
 	// announced is the newest revision that the caches were asked to catch up with.
 	announced atomic.Uint64
 

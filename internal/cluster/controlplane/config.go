@@ -16,4 +16,6 @@ type Config struct {
 	Secrets *pki.Secrets
 	// Listeners are where the API is served.
 	Listeners []net.Listener
+	// Site is set exactly if Cluster.Server is.
+	Site *Site
 }

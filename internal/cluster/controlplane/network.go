@@ -9,11 +9,17 @@ import (
 
 // networkControllers keep Services' endpoints and addresses current.
 func networkControllers(env controller.Env, config Config) ([]controller.Controller, error) {
+	var balancer controller.Controller
+	if config.Site == nil {
+		balancer = loadbalancer.New(env, loadbalancer.Pool(config.Cluster.API.Port()))
+	} else {
+		balancer = loadbalancer.NewAbsent(env)
+	}
 	return []controller.Controller{
 		endpoints.NewSlices(env),
 		endpoints.NewLegacy(env),
 		endpoints.NewMirror(env),
-		loadbalancer.New(env, loadbalancer.Pool(config.Cluster.API.Port())),
+		balancer,
 		dnsservice.New(env, config.Cluster.Network.DNS()),
 	}, nil
 }

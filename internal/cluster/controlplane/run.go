@@ -31,13 +31,13 @@ func Run(ctx context.Context, config Config) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(server.Running(), cancel)()
-	err = runControllers(ctx, server, routes, config)
+	err = runOn(ctx, server, routes, config)
 	stopServing()
 	return errors.Join(err, server.Wait())
 }
 
 func apiConfig(config Config, routes http.Handler) api.Config {
-	return api.Config{
+	result := api.Config{
 		EtcdDir:    config.Dir.Etcd(),
 		RunDir:     config.Dir.Run(),
 		Secrets:    config.Secrets,
@@ -49,17 +49,37 @@ func apiConfig(config Config, routes http.Handler) api.Config {
 		Routes:     routes,
 		Extensions: append(openShiftAPI(config), metricsAPI(config)),
 	}
+	if config.Site != nil {
+		config.Site.configure(&result, config.Cluster)
+	}
+	return result
 }
 
-func runControllers(ctx context.Context, server *api.Server, routes *http.ServeMux, config Config) error {
+// runOn runs what needs the API.
+func runOn(ctx context.Context, server *api.Server, routes *http.ServeMux, config Config) error {
+	group, ctx := errgroup.WithContext(ctx)
+	if site := config.Site; site != nil {
+		site.installRoutes(routes, server.Client, config)
+		group.Go(func() error { return site.Serving(ctx, server.Client) })
+	}
+	group.Go(func() error {
+		if config.Site != nil && config.Site.Store.Shared() {
+			return runElected(ctx, server, routes, config)
+		}
+		return runControllers(ctx, controller.Env{
+			Client: server.Client, Config: server.Loopback, Informers: server.Informers,
+			Usage: server.Usage(), Routes: routes, OnPodDeletion: server.OnPodDeletion,
+		}, config, func() {})
+	})
+	return group.Wait()
+}
+
+// runControllers completes env, and calls built once the controllers have registered with it.
+func runControllers(ctx context.Context, env controller.Env, config Config, built func()) error {
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	defer events.Shutdown()
-	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: server.Client.CoreV1().Events("")})
-	env := controller.Env{
-		Client: server.Client, Config: server.Loopback, Informers: server.Informers,
-		Events: events, TimeScale: config.Cluster.TimeScale, Usage: server.Usage(),
-		Routes: routes, OnPodDeletion: server.OnPodDeletion,
-	}
+	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: env.Client.CoreV1().Events("")})
+	env.Events, env.TimeScale = events, config.Cluster.TimeScale
 	var all []controller.Controller
 	for _, list := range []func(controller.Env, Config) ([]controller.Controller, error){
 		accessControllers, schedulingControllers, workloadsControllers, networkControllers, metricsControllers,
@@ -70,6 +90,7 @@ func runControllers(ctx context.Context, server *api.Server, routes *http.ServeM
 		}
 		all = append(all, controllers...)
 	}
+	built()
 	group, ctx := errgroup.WithContext(ctx)
 	env.Informers.StartWithContext(ctx)
 	for _, c := range all {

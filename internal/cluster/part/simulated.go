@@ -13,7 +13,7 @@ import (
 
 // fleetIdentity acts for every simulated node.
 func fleetIdentity() pki.Identity {
-	return pki.Identity{User: "system:coracle:simulated-nodes", Groups: []string{"system:masters"}}
+	return pki.Identity{User: "system:coracle:simulated-nodes"}
 }
 
 // simulatedNodes have the size that `up` gave the real ones. Beside real workers they take only the pods that ask for them.

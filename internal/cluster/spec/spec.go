@@ -38,6 +38,20 @@ type Cluster struct {
 	InsecureRegistries []string `json:"insecureRegistries,omitempty"`
 	// RegistryMirrors lists, for a registry, the mirrors to try before it.
 	RegistryMirrors map[string][]string `json:"registryMirrors,omitempty"`
+	// Server is set for the state of `coracle server`, which has no Nodes and no node range.
+	Server *Server `json:"server,omitempty"`
+}
+
+// Server is how `coracle server` last ran. What all servers of a cluster share is in etcd.
+type Server struct {
+	// Advertise is the address that other machines reach it at.
+	Advertise netip.Addr `json:"advertise"`
+	// Hosts are further names and addresses for its certificate.
+	Hosts []string `json:"hosts,omitempty"`
+	// Etcd is empty for the embedded one.
+	Etcd []string `json:"etcd,omitempty"`
+	// Authority is the digest of the cluster's CA, by which the server knows its etcd.
+	Authority string `json:"authority"`
 }
 
 // Node is a node that runs real containers, unless the cluster is SimulatedOnly.
@@ -92,7 +106,21 @@ func (c *Cluster) Node(name string) (Node, bool) {
 // SimulatedStem, with 1, 2, 3… appended, names the nodes that Simulated counts.
 func (c *Cluster) SimulatedStem() string { return c.Name + "-simulated" }
 
+// URL is where the API is for the user: on this machine, or for a server that others reach, at its own address.
+func (c *Cluster) URL() string {
+	address := c.API
+	if c.Server != nil {
+		address = c.InsideAPI()
+	} else if address.Addr().IsUnspecified() {
+		address = netip.AddrPortFrom(Loopback(), address.Port())
+	}
+	return "https://" + address.String()
+}
+
 // InsideAPI is where nodes and pods reach the API server.
 func (c *Cluster) InsideAPI() netip.AddrPort {
+	if c.Server != nil {
+		return netip.AddrPortFrom(c.Server.Advertise, c.API.Port())
+	}
 	return netip.AddrPortFrom(c.Network.Gateway(), APIPort)
 }

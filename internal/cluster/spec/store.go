@@ -41,7 +41,7 @@ func (c *Cluster) whole() bool {
 	misnamed := func(node Node) bool {
 		return node.Name == "" || !filepath.IsLocal(node.Name) || node.Name != filepath.Base(node.Name)
 	}
-	return c.Format >= 1 && c.API.IsValid() && c.Network.Nodes.IsValid() && c.Network.Pods.IsValid() && c.Network.Services.IsValid() &&
+	return c.Format >= 1 && c.API.IsValid() && (c.Network.Nodes.IsValid() || c.Server != nil) && c.Network.Pods.IsValid() && c.Network.Services.IsValid() &&
 		!slices.ContainsFunc(c.Nodes, misnamed)
 }
 

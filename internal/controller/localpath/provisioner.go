@@ -31,22 +31,22 @@ const (
 	// nodeProvisioner has the name of kind's, so that classes written for kind work.
 	nodeProvisioner   = "rancher.io/local-path"
 	sharedProvisioner = "coracle.dev/shared"
-	// nodeRoot is where a node's own volumes lie in its tree.
-	nodeRoot = "/var/local-path-provisioner"
 	// nodeAnnotation names the node that has a volume's directory.
 	nodeAnnotation = "local.path.provisioner/selected-node"
 )
 
 // Disks is how the control plane reaches the nodes' files.
 type Disks struct {
-	// SharedRoot is where the shared volumes lie in every node's tree.
-	SharedRoot string
+	// NodeRoot is where a node's own volumes lie in its tree, and SharedRoot where the shared ones do.
+	NodeRoot, SharedRoot string
 	// Remove deletes a directory of a node's tree, if it exists. For a shared one, node is empty.
-	Remove func(node, dir string) error
+	Remove func(ctx context.Context, node, dir string) error
+	// Apart is set if the nodes are machines of their own, which share no directory.
+	Apart bool
 }
 
 func (d Disks) roots() map[string]string {
-	return map[string]string{nodeProvisioner: nodeRoot, sharedProvisioner: d.SharedRoot}
+	return map[string]string{nodeProvisioner: d.NodeRoot, sharedProvisioner: d.SharedRoot}
 }
 
 type provisioner struct {
@@ -100,9 +100,12 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-func check(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
+func (d Disks) check(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) error {
 	manyNodes := slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany)
 	switch {
+	case d.Apart && (class.Provisioner == sharedProvisioner || manyNodes):
+		return refusal("joined machines share no directory, so the class " + sharedClass + " and the access modes ReadWriteMany and ReadOnlyMany " +
+			"work only in a local cluster; use ReadWriteOnce with the class " + standardClass)
 	case claim.Spec.Selector != nil:
 		return refusal("claim.Spec.Selector is not supported")
 	case claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil:
@@ -124,7 +127,7 @@ func (p *provisioner) provision(ctx context.Context, claim *corev1.PersistentVol
 	if err != nil || class.Provisioner != claim.Annotations[volumehelper.AnnStorageProvisioner] {
 		return err
 	}
-	if err := check(claim, class); err != nil {
+	if err := p.disks.check(claim, class); err != nil {
 		return err
 	}
 	volume, err := p.volumeFor(claim, class)

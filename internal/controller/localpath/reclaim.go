@@ -30,7 +30,7 @@ func (p *provisioner) reclaim(ctx context.Context, volume *corev1.PersistentVolu
 		if live, err := volumes.Get(ctx, volume.Name, metav1.GetOptions{}); err != nil || live.ResourceVersion != volume.ResourceVersion {
 			return err
 		}
-		if err := p.removeDirectory(volume, root); err != nil {
+		if err := p.removeDirectory(ctx, volume, root); err != nil {
 			p.events.Event(volume, corev1.EventTypeWarning, "VolumeFailedDelete", err.Error())
 			return err
 		}
@@ -46,10 +46,10 @@ func (p *provisioner) reclaim(ctx context.Context, volume *corev1.PersistentVolu
 
 // removeDirectory refuses any path but the one that this volume would have been
 // given, since anyone may write a volume that claims to be ours.
-func (p *provisioner) removeDirectory(volume *corev1.PersistentVolume, root string) error {
+func (p *provisioner) removeDirectory(ctx context.Context, volume *corev1.PersistentVolume, root string) error {
 	if source := volume.Spec.HostPath; source != nil {
 		if parent, name := path.Split(source.Path); parent == root+"/" && strings.HasPrefix(name, volume.Name+"_") {
-			return p.disks.Remove(volume.Annotations[nodeAnnotation], source.Path)
+			return p.disks.Remove(ctx, volume.Annotations[nodeAnnotation], source.Path)
 		}
 	}
 	return fmt.Errorf("volume %s is not a directory that was provisioned in %s; set its reclaim policy to Retain, and delete it by hand", volume.Name, root)

@@ -31,7 +31,14 @@ type namedRange struct {
 
 // Validate reports why the ranges cannot hold a cluster whose node indexes are all below nodes.
 func (p Plan) Validate(nodes int) error {
-	ranges := []namedRange{{"pod", p.Pods}, {"Service", p.Services}, {"node", p.Nodes}}
+	return p.validate(nodes, namedRange{"node", p.Nodes})
+}
+
+// ValidateJoined is Validate for a cluster of real machines, which bring their own addresses.
+func (p Plan) ValidateJoined() error { return p.validate(1) }
+
+func (p Plan) validate(nodes int, further ...namedRange) error {
+	ranges := append([]namedRange{{"pod", p.Pods}, {"Service", p.Services}}, further...)
 	for i, r := range ranges {
 		if err := r.validate(); err != nil {
 			return err
