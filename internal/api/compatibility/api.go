@@ -46,8 +46,8 @@ func api() area {
 				"The cluster has one Service range."},
 			{"An APIService for a built-in group, such as metrics-server's, is stored without its `spec.service`.",
 				"The built-in group keeps answering, so the usual manifests do no harm."},
-			{"`/openapi` leaves out aggregated APIs, and the addresses in `/openapi/v3` carry no hash.",
-				"Documents are built on first use. `kubectl explain` does not know an aggregated kind; everything else works on it."},
+			{"The addresses in `/openapi/v3` carry no hash. An aggregated API's server is asked for its schemas when a client asks, not polled.",
+				"Documents are built on first use. Clients check their copies by ETag."},
 			{"There is no audit log, encryption at rest, bootstrap token or OpenID Connect sign-in.", "Upstream has none without flags or kubeadm."},
 		},
 	}

@@ -45,6 +45,7 @@ func pods() area {
 				"The kubelet does all three at its next look at the pod, 10 to 15 seconds later."},
 			{"When an agent restarts, running pods stay Ready, keep their back-offs and are not admitted again.", "Nothing has happened to them."},
 			{"A critical pod that is bound to a full node is rejected like any other.", "The scheduler makes room by preemption; the agent does not."},
+			{"A resize that does not fit also earns a warning event, `ResizeDeferred` or `ResizeInfeasible`.", "Kubernetes 1.34 sets only the pod's condition, where few look."},
 			{"There are no static pods, device plugins, or CPU, memory and topology managers.", "Nothing that Coracle needs runs as a pod, and its nodes share one machine."},
 			{"A `hostPath` is in the node's own directory tree, which starts nearly empty. `/proc` and `/sys` are the real ones; `/var/log/pods` and `/dev` are not there.",
 				"A manifest should not reach the user's files by accident. kind's `extraMounts` shares a folder on purpose."},
