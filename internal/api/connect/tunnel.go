@@ -20,6 +20,10 @@ func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, 
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	to, err := netip.ParseAddrPort(address)
+	// Simulated nodes take their addresses from 240.0.0.0/4. The machine's default route must not carry them off.
+	if err == nil && netip.PrefixFrom(netip.AddrFrom4([4]byte{240}), 4).Contains(to.Addr()) {
+		return nil, fmt.Errorf("dial %s: that is a simulated pod, in which nothing runs", to)
+	}
 	if err != nil || !n.joinedPods.Contains(to.Addr()) {
 		return new(net.Dialer).DialContext(ctx, network, address)
 	}
