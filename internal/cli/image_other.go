@@ -17,3 +17,5 @@ func newImage(*app) *cobra.Command {
 		RunE:               func(*cobra.Command, []string) error { return platform.NoContainers() },
 	}
 }
+
+func newDemoImage(a *app) *cobra.Command { return newImage(a) }
