@@ -133,6 +133,7 @@ func (s *Server) newAggregator(config *genericapiserver.RecommendedConfig, next 
 	pair pki.Pair,
 ) (*aggregatorserver.APIAggregator, error) {
 	// The library takes its client certificate only as a file, which lies beside the authority's own key.
+	// Its hook that watches the file stays on, since nothing else ends that hook's work queue.
 	if err := os.MkdirAll(s.config.RunDir, 0o700); err != nil {
 		return nil, err
 	}
@@ -141,7 +142,6 @@ func (s *Server) newAggregator(config *genericapiserver.RecommendedConfig, next 
 		return nil, err
 	}
 	config.MergedResourceConfig = aggregatorserver.DefaultAPIResourceConfigSource()
-	config.DisabledPostStartHooks.Insert("aggregator-reload-proxy-client-cert")
 	return (&aggregatorserver.Config{GenericConfig: config, ExtraConfig: aggregatorserver.ExtraConfig{
 		ProxyClientCertFile: file, ProxyClientKeyFile: file, ServiceResolver: network, ProxyTransport: network.Aggregated(), RejectForwardingRedirects: true,
 	}}).Complete().NewWithDelegate(next)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/nodestatus"
 )
 
 const (
@@ -204,18 +205,5 @@ func (v nodeView) firstUnready(names []string, others int, since time.Time) stri
 func (v nodeView) ready(name string, since time.Time) bool {
 	node, registered, _ := v.nodes.GetByKey(name)
 	lease, leased, _ := v.leases.GetByKey(corev1.NamespaceNodeLease + "/" + name)
-	if !registered || !leased {
-		return false
-	}
-	renewed := lease.(*coordinationv1.Lease).Spec.RenewTime
-	absent := func(taint corev1.Taint) bool {
-		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
-	}
-	return renewed != nil && renewed.After(since) && isReady(node.(*corev1.Node)) && !slices.ContainsFunc(node.(*corev1.Node).Spec.Taints, absent)
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return registered && leased && nodestatus.UpSince(node.(*corev1.Node), lease.(*coordinationv1.Lease), since)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster/controlplane"
 	"github.com/coracle/coracle/internal/cluster/server"
 	"github.com/coracle/coracle/internal/enrol"
+	"github.com/coracle/coracle/internal/nodestatus"
 )
 
 // ServerStatus is the whole report on a cluster of real machines.
@@ -68,7 +69,7 @@ func (c Cluster) askServer(ctx context.Context, status *ServerStatus) error {
 	}
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		status.Nodes = append(status.Nodes, JoinedNode{node.Name, isReady(node), node.Annotations[enrol.AddressAnnotation], node.Spec.PodCIDR})
+		status.Nodes = append(status.Nodes, JoinedNode{node.Name, nodestatus.Ready(node), node.Annotations[enrol.AddressAnnotation], node.Spec.PodCIDR})
 	}
 	status.NodeCount = len(status.Nodes)
 	live, err := admin.LiveServers(ctx)

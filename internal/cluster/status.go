@@ -11,6 +11,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/network/publish"
+	"github.com/coracle/coracle/internal/nodestatus"
 )
 
 // State is whether a cluster runs.
@@ -139,7 +140,7 @@ func (c Cluster) askReadiness(ctx context.Context, described *spec.Cluster, node
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		nodes[i].Ready = new(err == nil && isReady(node))
+		nodes[i].Ready = new(err == nil && nodestatus.Ready(node))
 	}
 	return nil
 }

@@ -6,10 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -20,9 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/coracle/coracle/internal/cluster/controlplane"
+	"github.com/coracle/coracle/internal/cluster/inprocess"
 	"github.com/coracle/coracle/internal/cluster/spec"
-	"github.com/coracle/coracle/internal/network/addressing"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/testenv"
 )
@@ -38,75 +34,42 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// cluster is a control plane of one test's own.
+// cluster is a control plane of one test's own: the one that coracletest is built on.
 type cluster struct {
 	kubernetes.Interface
-	// Config is the administrator's, over TLS on loopback.
-	Config  *rest.Config
-	Dir     spec.Dir
-	Spec    *spec.Cluster
-	Secrets *pki.Secrets
-
-	stop func()
+	*inprocess.Cluster
 }
 
 // startCluster starts a control plane, after the changes have been made to its description.
 func startCluster(t testing.TB, changes ...func(*spec.Cluster)) *cluster {
 	t.Helper()
-	c := &cluster{
-		Dir:     spec.Home(t.TempDir()).Cluster("test"),
-		Spec:    &spec.Cluster{Format: spec.Format, Name: "test", API: netip.AddrPortFrom(spec.Loopback(), 0), Network: addressing.Default(), Offline: true},
-		Secrets: must(pki.NewSecrets())(t),
-	}
+	c := &cluster{Cluster: must(inprocess.New(t.TempDir()))(t)}
 	for _, change := range changes {
 		change(c.Spec)
 	}
-	check(t, os.MkdirAll(string(c.Dir), 0o700))
-	check(t, c.Dir.SaveSecrets(c.Secrets))
 	c.start(t)
-	t.Cleanup(func() { c.stop() })
+	t.Cleanup(func() { check(t, c.Stop()) })
 	return c
 }
 
 // restart stops the control plane and starts it again, on the same state and address.
 func (c *cluster) restart(t testing.TB) {
 	t.Helper()
-	c.stop()
+	check(t, c.Stop())
 	c.start(t)
 }
 
 func (c *cluster) start(t testing.TB) {
 	t.Helper()
-	listener := must(net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(c.Spec.API)))(t)
-	c.Spec.API = netip.MustParseAddrPort(listener.Addr().String())
-	check(t, c.Dir.Save(c.Spec))
-	c.Config = c.configFor(t, pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}})
-	c.Interface = must(kubernetes.NewForConfig(c.Config))(t)
-
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	c.stop = func() {
-		cancel()
-		running.Wait()
-	}
-	running.Go(func() {
-		config := controlplane.Config{Dir: c.Dir, Cluster: c.Spec, Secrets: c.Secrets, Listeners: []net.Listener{listener}}
-		if err := controlplane.Run(ctx, config); err != nil {
-			t.Errorf("control plane: %v", err)
-		}
-		_ = listener.Close() // so that a failed start fails requests too
-	})
-	c.awaitAccount(t, metav1.NamespaceDefault)
+	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	defer cancel()
+	check(t, c.Start(ctx))
+	c.Interface = c.Client
 }
 
 // configFor reaches the API as someone else.
 func (c *cluster) configFor(t testing.TB, id pki.Identity) *rest.Config {
-	pair := must(c.Secrets.Cluster.Issue(id))(t)
-	return &rest.Config{
-		Host:            "https://" + c.Spec.API.String(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.Secrets.Cluster.PEM.Cert, CertData: pair.Cert, KeyData: pair.Key},
-		QPS:             -1,
-	}
+	return must(c.ConfigFor(id))(t)
 }
 
 var namespaces atomic.Int64

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,18 +24,15 @@ import (
 func (c *cluster) simulate(t testing.TB, nodes ...fleet.Node) (cutPower func()) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
-	config := fleet.Config{API: c.Config, Nodes: nodes, TimeScale: c.Spec.TimeScale, OpenShift: c.Spec.OpenShift}
-	var running sync.WaitGroup
-	running.Go(func() {
-		if err := fleet.Run(ctx, config); err != nil {
-			t.Errorf("simulated nodes: %v", err)
-		}
-	})
+	rack := c.NewRack(ctx)
 	cutPower = func() {
 		cancel()
-		running.Wait()
+		if err := rack.Wait(); err != nil {
+			t.Errorf("simulated nodes: %v", err)
+		}
 	}
 	t.Cleanup(cutPower)
+	check(t, rack.On(nodes...))
 	for _, node := range nodes {
 		testenv.Eventually(t, "node "+node.Name+" is registered", func() error {
 			_, err := c.CoreV1().Nodes().Get(t.Context(), node.Name, metav1.GetOptions{})
