@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -14,14 +13,17 @@ func newVersion(a *app) *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Example: "  coracle version -o json", Args: cobra.NoArgs}
 	output := outputFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
-		report := struct {
-			Version    string `json:"version"`
-			Kubernetes string `json:"kubernetes"`
-			Go         string `json:"go"`
-			Platform   string `json:"platform"`
-		}{version.Coracle(), version.Kubernetes, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-		return output.print(a.Out, report, func(w io.Writer) {
-			fmt.Fprintf(w, "coracle %s, Kubernetes %s, %s %s\n", report.Version, report.Kubernetes, report.Go, report.Platform)
+		build := version.Current()
+		return output.print(a.Out, build, func(w io.Writer) {
+			fmt.Fprintf(w, "coracle %s", build.Version)
+			if build.Commit != "" {
+				fmt.Fprintf(w, " (commit %.12s)", build.Commit)
+			}
+			cgo := "without cgo"
+			if build.Cgo {
+				cgo = "with cgo"
+			}
+			fmt.Fprintf(w, ", Kubernetes %s, %s %s %s\n", build.Kubernetes, build.Go, build.Platform, cgo)
 		})
 	}
 	return cmd
