@@ -49,6 +49,9 @@ type Config struct {
 	// Checker makes the attempts of probes and hooks.
 	Checker probe.Checker
 
+	// Shortfalls are none on a node that has root.
+	Shortfalls Shortfalls
+
 	// The rest may be nil.
 
 	// Files is nil on a node that mounts no volumes and keeps no files.

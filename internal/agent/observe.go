@@ -95,7 +95,11 @@ func (w *worker) runs(ctx context.Context, unused map[string]bool) (map[string][
 		if err != nil {
 			return nil, err
 		}
-		runs[c.Spec.Name] = append(runs[c.Spec.Name], w.run(c, listed.PodSandboxId, response.Status))
+		run := w.run(c, listed.PodSandboxId, response.Status)
+		if w.agent.Shortfalls.explains(c.Current, run) {
+			w.recorder(c.Spec.Name).warn("OneUserID", oneIDMessage)
+		}
+		runs[c.Spec.Name] = append(runs[c.Spec.Name], run)
 	}
 	return runs, nil
 }

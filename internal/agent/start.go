@@ -107,6 +107,7 @@ func (l *launch) create(ctx context.Context, config *cri.ContainerConfig, sandbo
 		return "", l.fail(ctx, lifecycle.CreateContainerError, err)
 	}
 	l.events.note("Created", "Created container: %s", l.spec.Container.Name)
+	l.Shortfalls.warnOfLimits(l.events, l.spec.Pod, l.spec.Container)
 	if err := l.Runtime.StartContainer(ctx, id); err != nil {
 		return "", l.fail(ctx, lifecycle.RunContainerError, err)
 	}

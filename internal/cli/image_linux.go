@@ -25,7 +25,7 @@ func newImage(a *app) *cobra.Command {
 		Aliases: []string{"images"},
 		Short:   "Load, list and remove container images",
 		Long:    "Every node of every cluster shares one store of images. No cluster has to be running.",
-	}, newImageLoad(a), newImageList(a), newImageRemove(a))
+	}, a.asRoot(newImageLoad(a)), newImageList(a), a.asRoot(newImageRemove(a)))
 }
 
 func openImages() (*image.Store, error) {

@@ -92,7 +92,7 @@ containers and no Docker or VM. State lives in $CORACLE_HOME.`,
 	})
 	root.PersistentFlags().StringVar(&a.name, "name", spec.DefaultName, "the cluster's name")
 	completeFlag(root, "name", a.clusterNames)
-	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a))
+	addGroup(root, clusterGroup, "Clusters:", newUp(a), newDown(a), newDelete(a), newStatus(a), newList(a), newNode(a), newDoctor(a))
 	addGroup(root, useGroup, "Using a cluster:", newDemo(a), newImage(a), newKubectl(a), newKubeconfig(a))
 	addGroup(root, machineGroup, "Real machines:", newServer(a), newToken(a), newJoin(a), newLeave(a))
 	addGroup(root, askGroup, "Asking about any Kubernetes cluster:", newWhy(a), newRehearse(a), newCapacity(a), newDashboard(a))

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/coracle/coracle/internal/agent/server"
+	"github.com/coracle/coracle/internal/cluster/machine"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/cluster/supervisor"
 	"github.com/coracle/coracle/internal/enrol"
@@ -22,6 +23,9 @@ import (
 // Join makes the machine a node, or resumes as one, and runs it until ctx ends. Its containers run on after that.
 func (m Machine) Join(ctx context.Context, o JoinOptions) error {
 	if err := checkJoining(); err != nil {
+		return err
+	}
+	if err := machine.Check(ctx, m.Dir.Home()); err != nil {
 		return err
 	}
 	leaving, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
@@ -52,7 +56,7 @@ func checkJoining() error {
 	if os.Geteuid() != 0 {
 		return errors.New("a node changes the machine's network, which needs root; run the command with sudo")
 	}
-	return checkMachine()
+	return nil
 }
 
 // claim keeps a second join, or a leave, away until the result is closed.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // NodeNames lists the nodes, apart from the numbered simulated ones.
@@ -147,7 +147,7 @@ func (c Cluster) dropNode(ctx context.Context, described *spec.Cluster, name str
 	if err := client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete Node %s: %w", name, err)
 	}
-	if err := os.RemoveAll(string(c.Dir.Node(name))); err != nil {
+	if err := rootless.RemoveAll(string(c.Dir.Node(name))); err != nil {
 		return err
 	}
 	described.Nodes = slices.DeleteFunc(described.Nodes, func(node spec.Node) bool { return node.Name == name })

@@ -1,19 +1,23 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
-	"syscall"
 
+	"github.com/coracle/coracle/internal/cluster/machine"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/cluster/supervisor"
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // startSupervisor leaves a supervisor running that is tied neither to this process nor to its terminal.
 func (c Cluster) startSupervisor(api *net.TCPListener) error {
+	facts, err := machine.Prepare(c.Dir.Home())
+	if err != nil {
+		return err
+	}
 	if err := installProgram(c.Dir); err != nil {
 		return fmt.Errorf("copy the program into %s: %w", c.Dir, err)
 	}
@@ -36,14 +40,19 @@ func (c Cluster) startSupervisor(api *net.TCPListener) error {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", logFile, logFile
 	cmd.ExtraFiles = []*os.File{listener, gate.Child}
 	cmd.SysProcAttr = detached()
-	if err := cmd.Start(); errors.Is(err, syscall.EACCES) {
-		return fmt.Errorf("start the supervisor: %w; set CORACLE_HOME to a file system that is not mounted noexec", err)
-	} else if err != nil {
+	if err := rootless.Start(cmd, facts.Used); err != nil {
 		return fmt.Errorf("start the supervisor: %w", err)
 	}
 	go func() { _ = cmd.Wait() }() // reaps it, should this process outlive it
 	if err := gate.Wait(); err != nil {
 		return fmt.Errorf("start the supervisor: %w%s", err, lastLines(logFile.Name()))
+	}
+	group, err := supervisor.Cgroup(c.Dir)
+	if err != nil {
+		return err
+	}
+	for _, finding := range facts.Warnings(group) {
+		c.Progress.Warn("%s", finding)
 	}
 	return nil
 }

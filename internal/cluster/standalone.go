@@ -10,27 +10,25 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/internal/cluster/control"
+	"github.com/coracle/coracle/internal/cluster/machine"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/cluster/supervisor"
 	"github.com/coracle/coracle/internal/platform"
 )
 
-// checkContainers says why a cluster's nodes cannot run here, unless they can.
+// checkContainers says why a cluster's nodes cannot run on this platform, unless they can.
 func checkContainers(described *spec.Cluster) error {
 	if described.SimulatedOnly {
 		return nil
 	}
-	if err := platform.NoContainers(); err != nil {
-		return err
-	}
-	return checkMachine()
+	return platform.NoContainers()
 }
 
 // settleSimulation makes a request for simulated nodes and no real worker into
 // one for simulated nodes only, where not even the control plane's node could be real.
-func (c Cluster) settleSimulation(o *Options) {
+func (c Cluster) settleSimulation(ctx context.Context, o *Options) {
 	wantsNoWorker := valueOr(o.Simulated, 0) > 0 && valueOr(o.Workers, 0) == 0 && o.Config == nil
-	if wantsNoWorker && o.SimulatedOnly == nil && checkContainers(&spec.Cluster{}) != nil {
+	if wantsNoWorker && o.SimulatedOnly == nil && machine.Check(ctx, c.Dir.Home()) != nil {
 		c.Progress.Note("Every node is simulated, since real containers cannot run here; --simulated-only=false says why")
 		o.SimulatedOnly, o.Workers = new(true), new(0)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/coracle/coracle/internal/cluster/control"
+	"github.com/coracle/coracle/internal/cluster/machine"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/pki"
 )
@@ -54,7 +55,7 @@ func (c Cluster) Up(ctx context.Context, options Options) error {
 
 // create leaves nothing behind if it fails, so the next try may ask for something else.
 func (c Cluster) create(ctx context.Context, options Options) (err error) {
-	c.settleSimulation(&options)
+	c.settleSimulation(ctx, &options)
 	described, err := options.describe(c.Dir.Name())
 	if err != nil {
 		return err
@@ -105,6 +106,8 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	}
 	if err == nil {
 		err = c.publish(described)
+	} else if !described.SimulatedOnly {
+		err = machine.Explain(ctx, c.Dir.Home(), err)
 	}
 	if err != nil {
 		return errors.Join(err, c.stop())

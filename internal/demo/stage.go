@@ -16,6 +16,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // patience bounds each command and each wait.
@@ -56,7 +58,7 @@ func Run(ctx context.Context, tour Tour, audience Audience) error {
 	if out, err := s.command(context.WithoutCancel(ctx), "coracle delete").CombinedOutput(); err != nil {
 		return errors.Join(s.err, fmt.Errorf("delete the tour's cluster in %s: %w: %s", dir, err, out))
 	}
-	return errors.Join(s.err, os.RemoveAll(dir))
+	return errors.Join(s.err, rootless.RemoveAll(dir))
 }
 
 // scratchDir prefers the user's cache, since /tmp often forbids running programs.

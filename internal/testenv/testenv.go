@@ -5,18 +5,29 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 )
 
 // Patience is how long a test waits for a condition. Only a failing test waits it out.
-const Patience = 2 * time.Minute
+// CORACLE_TEST_SLOWDOWN multiplies it, for an emulated machine.
+var Patience = 2 * time.Minute * slowdown()
+
+func slowdown() time.Duration {
+	text := os.Getenv("CORACLE_TEST_SLOWDOWN")
+	times, err := strconv.Atoi(text)
+	if text != "" && (err != nil || times < 1) {
+		panic(fmt.Sprintf("CORACLE_TEST_SLOWDOWN is a whole number from 1, not %q", text))
+	}
+	return time.Duration(max(times, 1))
+}
 
 // NeedRoot skips the test unless it runs as root.
 func NeedRoot(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		lacks(t, "root")
+		Lacks(t, "root")
 	}
 }
 
@@ -25,13 +36,13 @@ func NeedProgram(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		lacks(t, name+" on PATH")
+		Lacks(t, name+" on PATH")
 	}
 	return path
 }
 
-// lacks fails in CI, which installs everything, so that no test is left out there.
-func lacks(t testing.TB, what string) {
+// Lacks skips the test for want of something. It fails in CI, which installs everything, so that no test is left out there.
+func Lacks(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {
 		t.Fatalf("this test needs %s", what)

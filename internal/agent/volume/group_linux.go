@@ -9,6 +9,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // The permissions that fsGroup adds.
@@ -31,6 +33,9 @@ func giveToGroup(dir string, pod *v1.Pod, access fs.FileMode) error {
 	group := fsGroup(pod)
 	if group == nil {
 		return nil
+	}
+	if err := rootless.Groups.Check(*group); err != nil {
+		return fmt.Errorf("apply fsGroup: %w", err)
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {

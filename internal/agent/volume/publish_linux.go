@@ -12,6 +12,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // dataLink leads to the present version of a volume. Programs watch for its
@@ -129,6 +131,9 @@ func writeFile(dir, path string, content file) error {
 		return err
 	}
 	if content.owner != nil {
+		if err := rootless.Users.Check(*content.owner); err != nil {
+			return err
+		}
 		if err := os.Chown(path, int(*content.owner), -1); err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/coracle/coracle/internal/cluster/machine"
 	"github.com/coracle/coracle/internal/cluster/nodeboot"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/cluster/supervisor"
@@ -37,6 +38,12 @@ func init() {
 		exitAfter(func(ctx context.Context) error {
 			return runKeeper(ctx, dir, os.Args[len(os.Args)-1])
 		})
+	case machine.ProbePart:
+		exitAfter(func(ctx context.Context) error { return machine.Probe(ctx, os.Args[3], os.Stdout) })
+	case machine.NodeProbePart:
+		exitAfter(func(context.Context) error { return machine.ProbeNode(os.Args[3], os.Stdout) })
+	case machine.OwnersPart:
+		exitAfter(func(context.Context) error { return machine.RestoreOwners(spec.Home(os.Args[3])) })
 	case spec.MachineKeeper:
 		exitAfter(func(ctx context.Context) error {
 			return runMachineKeeper(ctx, dir, os.Args[len(os.Args)-1])

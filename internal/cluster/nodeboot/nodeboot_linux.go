@@ -15,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/linux/cgroup"
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // Furnish must be called by the first process in the node's namespaces.
@@ -35,7 +36,7 @@ func Furnish(dir spec.NodeDir, node spec.Node, group cgroup.Group) error {
 		}
 	}
 	return errors.Join(
-		mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""),
+		mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC|uintptr(rootless.TimeFlags("/proc")), ""),
 		mount("tmpfs", dir.Run(), "tmpfs", unix.MS_NOSUID, "mode=711"),
 		group.MountAsRoot(),
 		shareAll(dir.Root(), node.Mounts),

@@ -26,6 +26,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/network/podlink"
 	"github.com/coracle/coracle/internal/runtime/container"
 	"github.com/coracle/coracle/internal/runtime/image/registry"
@@ -144,6 +145,7 @@ func (n *realNode) agentConfig(ctx context.Context, resources *resources) (agent
 		Runtime: n.runtime, Images: n.images, Files: n.files,
 		Checker: probe.Prober{Runtime: n.runtime, UserAgent: fmt.Sprintf("kube-probe/%d.%d", release.Major(), release.Minor())},
 		Health:  resources.health, Settings: resources.podSettings,
+		Shortfalls: agent.Shortfalls{Unenforced: n.runtime.Unenforced(), OneID: rootless.Users.Highest() == 0},
 	}, err
 }
 

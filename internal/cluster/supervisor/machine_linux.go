@@ -114,7 +114,7 @@ func (m *machine) startKeeper() (pid int, err error) {
 	// These are a local node's namespaces, but for the network.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC}
 	if err := cmd.Start(); err != nil {
-		return 0, explainPrivilege(err)
+		return 0, err
 	}
 	go func() { _ = cmd.Wait() }() // reaps it, should this process outlive it
 	if err := errors.Join(system.Add(cmd.Process.Pid), gate.Wait()); err != nil {

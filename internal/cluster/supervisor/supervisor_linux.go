@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"github.com/coracle/coracle/internal/filelock"
 	"github.com/coracle/coracle/internal/linux/cgroup"
 	"github.com/coracle/coracle/internal/linux/netns"
+	"github.com/coracle/coracle/internal/linux/overlay"
 	"github.com/coracle/coracle/internal/network/fabric"
 )
 
@@ -72,8 +74,12 @@ func (s *supervisor) start(ctx context.Context, api *os.File) (net.Listener, err
 	if err := errors.Join(os.RemoveAll(s.dir.Run()), os.Mkdir(s.dir.Run(), 0o700)); err != nil {
 		return nil, err
 	}
+	// The parts inherit the scope, which also keeps them from ending with the user's terminal.
+	if err := cgroup.EnterScope(ctx, s.dir.CgroupName(), "Coracle cluster "+cluster.Name); err != nil {
+		log.Print(err)
+	}
 	if s.fabric, err = fabric.New(cluster.Network); err != nil {
-		return nil, explainPrivilege(err)
+		return nil, err
 	}
 	inside, err := listenInside(s.fabric.NS(), cluster)
 	if err != nil {
@@ -89,14 +95,11 @@ func (s *supervisor) start(ctx context.Context, api *os.File) (net.Listener, err
 	if cluster.Simulated > 0 {
 		s.keep(ctx, spec.Simulated, launch{enter: inFabric})
 	}
-	return control.Listen(s.dir)
-}
-
-func explainPrivilege(err error) error {
-	if errors.Is(err, syscall.EPERM) {
-		return fmt.Errorf("%w; Coracle needs CAP_SYS_ADMIN and CAP_NET_ADMIN: run it as root (in a container, run that privileged)", err)
+	// Otherwise only the first pod would show that the home's file system does not serve.
+	if err := overlay.Try(s.dir.Run()); err != nil {
+		return nil, err
 	}
-	return err
+	return control.Listen(s.dir)
 }
 
 func listenInside(fabricNS *os.File, cluster *spec.Cluster) (file *os.File, err error) {

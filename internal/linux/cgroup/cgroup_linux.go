@@ -16,8 +16,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 const (
@@ -27,38 +28,8 @@ const (
 )
 
 // Group maps each controller to the cgroup's directory in that controller's hierarchy.
+// An empty one stands where no cgroup can be had, and its methods do nothing.
 type Group map[string]string
-
-// Base returns the group that a cluster's is made in. On v1 that is the caller's own.
-// On v2 it is the root, since a cgroup that holds processes cannot hand out controllers.
-func Base() (Group, error) {
-	if cgroups.IsCgroup2UnifiedMode() {
-		return Group{unified: mountPoint}, nil
-	}
-	base := Group{}
-	// Each further hierarchy would slow every container's start.
-	for _, controller := range []string{"cpu", "cpuacct", "memory", "pids", "devices", "freezer"} {
-		dir, err := ownDir(controller)
-		if err != nil {
-			return nil, fmt.Errorf("find the %s cgroup controller: %w; mount it under %s, or boot with cgroup v2", controller, err, mountPoint)
-		}
-		base[controller] = dir
-	}
-	return base, nil
-}
-
-func ownDir(controller string) (string, error) {
-	own, err := cgroups.GetOwnCgroup(controller)
-	if err != nil {
-		return "", err
-	}
-	mount, root, err := cgroups.FindCgroupMountpointAndRoot("", controller)
-	if err != nil {
-		return "", err
-	}
-	below, err := filepath.Rel(root, own)
-	return filepath.Join(mount, below), err
-}
 
 // Child names a group inside g.
 func (g Group) Child(name string) Group {
@@ -78,33 +49,39 @@ func (g Group) Create() error {
 			}
 		}
 		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("make a cgroup: %w; Coracle needs root and a writable %s (in a container, run it privileged)", err, mountPoint)
+			return fmt.Errorf("make a cgroup: %w", err)
 		}
 	}
 	return nil
 }
 
 func delegate(dir string) error {
-	if err := write(dir, "cgroup.subtree_control", "+cpu +memory +pids"); err != nil {
-		return fmt.Errorf("enable the cpu, memory and pids controllers: %w; "+
-			"they must be listed in cgroup.controllers there, and in a container its processes must first move to a child cgroup", err)
+	offered := Group{unified: dir}.Controllers()
+	if len(offered) == 0 {
+		return nil
+	}
+	if err := write(dir, "cgroup.subtree_control", "+"+strings.Join(offered, " +")); err != nil {
+		return fmt.Errorf("hand out the controllers: %w; in a container, its processes must first move to a child cgroup", err)
 	}
 	return nil
 }
 
-// Limit caps the group's CPU and memory. Zero sets no cap.
+// Limit caps the group's CPU and memory. Zero sets no cap, and neither does a missing controller.
 func (g Group) Limit(milliCPU, memory int64) error {
 	const period = 100_000 // microseconds, the kernel's default
 	quota, bytes := strconv.FormatInt(milliCPU*period/1000, 10), strconv.FormatInt(memory, 10)
 	dir, v2 := g[unified]
 	var cpuErr, memoryErr error
+	controllers := g.Controllers()
 	switch {
+	case !slices.Contains(controllers, CPU):
 	case milliCPU > 0 && v2:
 		cpuErr = write(dir, "cpu.max", quota)
 	case milliCPU > 0:
 		cpuErr = write(g["cpu"], "cpu.cfs_quota_us", quota)
 	}
 	switch {
+	case !slices.Contains(controllers, Memory):
 	case memory > 0 && v2:
 		memoryErr = write(dir, "memory.max", bytes)
 	case memory > 0:
@@ -158,8 +135,16 @@ func removeTree(root string) error {
 }
 
 // MountAsRoot makes /sys/fs/cgroup show g alone, as a machine shows its whole
-// tree. The caller must have a private mount namespace.
+// tree, or makes it read-only if g is empty. The caller must have a private mount namespace.
 func (g Group) MountAsRoot() error {
+	if len(g) == 0 {
+		// EINVAL says that nothing is mounted there.
+		err := unix.MountSetattr(unix.AT_FDCWD, mountPoint, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+		if err != nil && !errors.Is(err, unix.EINVAL) {
+			return fmt.Errorf("make %s read-only: %w; without root, Coracle needs Linux 5.12 or later", mountPoint, err)
+		}
+		return nil
+	}
 	trees := map[string]int{}
 	for controller, dir := range g {
 		tree, err := unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
@@ -169,7 +154,8 @@ func (g Group) MountAsRoot() error {
 		defer func() { _ = unix.Close(tree) }()
 		trees[controller] = tree
 	}
-	if err := unix.Unmount(mountPoint, unix.MNT_DETACH); err != nil {
+	// In a user namespace the machine's mounts are locked in place, and can only be covered.
+	if err := unix.Unmount(mountPoint, unix.MNT_DETACH); err != nil && !rootless.Inside() {
 		return fmt.Errorf("unmount %s: %w", mountPoint, err)
 	}
 	if _, v2 := g[unified]; !v2 {

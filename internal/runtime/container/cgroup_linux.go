@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
+	"sync"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
 	"golang.org/x/sys/unix"
+	v1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/linux/cgroup"
 	"github.com/coracle/coracle/internal/runtime"
 )
 
@@ -22,11 +26,49 @@ const (
 
 func cgroupV2() bool { return cgroups.IsCgroup2UnifiedMode() }
 
+// nodeCgroup is the node's own. Without root it may have few controllers, or be missing altogether.
+var nodeCgroup = sync.OnceValues(func() (exists bool, controllers []string) {
+	root := cgroup.Root()
+	return len(root) > 0, root.Controllers()
+})
+
+func hasCgroups() bool {
+	exists, _ := nodeCgroup()
+	return exists
+}
+
+func hasController(name string) bool {
+	_, controllers := nodeCgroup()
+	return slices.Contains(controllers, name)
+}
+
+// Unenforced lists the resources whose limits have no effect on this node.
+func (*Runtime) Unenforced() []v1.ResourceName {
+	return slices.DeleteFunc([]v1.ResourceName{cgroup.CPU, cgroup.Memory}, func(name v1.ResourceName) bool { return hasController(string(name)) })
+}
+
+// enforceable leaves out what the node has no controller for.
+func enforceable(r *cgroups.Resources) *cgroups.Resources {
+	if !hasController(cgroup.CPU) {
+		r.CpuShares, r.CpuPeriod, r.CpuQuota = 0, 0, 0
+	}
+	if !hasController(cgroup.Memory) {
+		r.Memory, r.MemorySwap, r.MemoryCheckBeforeUpdate, r.Unified = 0, 0, false, nil
+	}
+	if !hasController(cgroup.PIDs) {
+		r.PidsLimit = nil
+	}
+	return r
+}
+
 func openCgroup(path string) (cgroups.Manager, error) {
 	return manager.New(&cgroups.Cgroup{Path: path, Resources: &cgroups.Resources{SkipDevices: true}})
 }
 
 func makeCgroup(path string, resources *cgroups.Resources) error {
+	if !hasCgroups() {
+		return nil
+	}
 	group, err := openCgroup(path)
 	if err == nil {
 		err = group.Apply(-1)
@@ -38,6 +80,10 @@ func makeCgroup(path string, resources *cgroups.Resources) error {
 }
 
 func setCgroup(path string, resources *cgroups.Resources) error {
+	if !hasCgroups() {
+		return nil
+	}
+	resources = enforceable(resources)
 	group, err := openCgroup(path)
 	if err != nil {
 		return err
@@ -56,6 +102,9 @@ func setCgroup(path string, resources *cgroups.Resources) error {
 }
 
 func removeCgroup(path string) error {
+	if !hasCgroups() {
+		return nil
+	}
 	group, err := openCgroup(path)
 	if err != nil {
 		return err

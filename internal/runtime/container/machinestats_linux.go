@@ -13,9 +13,9 @@ import (
 	"github.com/coracle/coracle/internal/runtime"
 )
 
-func (r *Runtime) nodeUsage() (runtime.Usage, error) {
+func (r *Runtime) nodeUsage(read usageReader) (runtime.Usage, error) {
 	if !r.wholeMachine {
-		return readUsage("/")
+		return read("/")
 	}
 	usage, err := readMachineUsage()
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // inert are the flags of a mount that holds neither programs nor devices.
@@ -105,25 +107,36 @@ func (d *draft) standardMounts() ([]*configs.Mount, error) {
 	if d.security.GetReadonlyRootfs() {
 		etcFlags = unix.MS_RDONLY
 	}
+	const ttyGroup = 5
+	terminals := "newinstance,ptmxmode=0666,mode=0620"
+	if rootless.Groups.Check(ttyGroup) == nil {
+		terminals += fmt.Sprint(",gid=", ttyGroup)
+	}
 	shm, hostname, resolvConf := d.sharedFiles(d.sandbox.ID, d.sandbox.Own.config())
 	mounts := []*configs.Mount{
 		{Source: "proc", Device: "proc", Destination: "/proc", Flags: inert},
 		{Source: "tmpfs", Device: "tmpfs", Destination: "/dev", Flags: unix.MS_NOSUID | unix.MS_STRICTATIME, Data: "mode=755,size=65536k"},
-		{Source: "devpts", Device: "devpts", Destination: "/dev/pts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: "newinstance,ptmxmode=0666,mode=0620,gid=5"},
+		{Source: "devpts", Device: "devpts", Destination: "/dev/pts", Flags: unix.MS_NOSUID | unix.MS_NOEXEC, Data: terminals},
 		{Source: "mqueue", Device: "mqueue", Destination: "/dev/mqueue", Flags: inert},
-		{Source: "sysfs", Device: "sysfs", Destination: "/sys", Flags: sysFlags},
+		{Source: "sysfs", Device: "sysfs", Destination: "/sys", Flags: sysFlags | rootless.TimeFlags("/sys")},
 		bind(shm, "/dev/shm", 0),
 		bind(hostname, "/etc/hostname", etcFlags),
 		bind(resolvConf, "/etc/resolv.conf", etcFlags),
 	}
 	writable, err := d.imageVolumes()
-	return slices.Concat(mounts, cgroupMounts(d.cgroup, sysFlags), writable), err
+	return slices.Concat(mounts, cgroupMounts(d.cgroup, sysFlags, d.security.GetPrivileged()), writable), err
 }
 
 // cgroupMounts show a container its own limits. On v1 they are spelled out,
 // because libcontainer would read the node's whole mount table to find them.
-func cgroupMounts(cgroup string, flags int) []*configs.Mount {
-	if cgroupV2() {
+func cgroupMounts(cgroup string, flags int, privileged bool) []*configs.Mount {
+	switch {
+	case !hasCgroups():
+		return nil
+	case cgroupV2() && privileged:
+		// It has no cgroup namespace, so a new mount would show the machine's tree and reset that tree's options.
+		return []*configs.Mount{bind(cgroupRoot, cgroupRoot, flags)}
+	case cgroupV2():
 		return []*configs.Mount{{Source: "cgroup", Device: "cgroup", Destination: cgroupRoot, Flags: flags}}
 	}
 	mounts := []*configs.Mount{{Source: "tmpfs", Device: "tmpfs", Destination: cgroupRoot, Flags: flags, Data: "mode=755"}}

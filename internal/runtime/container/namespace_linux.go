@@ -2,6 +2,7 @@ package container
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/coracle/coracle/internal/linux/netns"
+	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/network/podlink"
 )
 
@@ -54,7 +56,7 @@ func (r *Runtime) makeNamespaces(id string, config *cri.PodSandboxConfig) error 
 			}
 			// As with containerd, anyone may use low ports and ping, where the kernel allows it.
 			_ = setSysctl(own, "net.ipv4.ip_unprivileged_port_start", "0")
-			_ = setSysctl(own, "net.ipv4.ping_group_range", "0 2147483647")
+			_ = setSysctl(own, "net.ipv4.ping_group_range", fmt.Sprint("0 ", min(rootless.Groups.Highest(), math.MaxInt32)))
 		}
 		for name, value := range config.Linux.Sysctls {
 			if err := setSysctl(own, name, value); err != nil {

@@ -64,8 +64,9 @@ type Runtime struct {
 	// weighing orders changes to the weight of the burstable class.
 	weighing sync.Mutex
 
-	children children
-	damage   []error
+	damage    []error
+	children  children
+	estimator estimator
 }
 
 var _ runtime.Runtime = (*Runtime)(nil)

@@ -11,13 +11,13 @@ import (
 
 	"github.com/moby/sys/capability"
 	"github.com/moby/sys/devices"
-	"github.com/moby/sys/userns"
 	device "github.com/opencontainers/cgroups/devices/config"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/runtime/container/seccomp"
 	"github.com/coracle/coracle/internal/textfile"
 )
@@ -62,7 +62,7 @@ func capabilityNames(given []string) (map[string]bool, error) {
 
 // lowestOOMScore is as low as we can set a container's oom_score_adj.
 func lowestOOMScore() int {
-	if holds(capability.CAP_SYS_RESOURCE) && !userns.RunningInUserNS() {
+	if holds(capability.CAP_SYS_RESOURCE) && !rootless.Inside() {
 		return -1000
 	}
 	text, _ := os.ReadFile("/proc/self/oom_score_adj")
@@ -83,7 +83,9 @@ func devicesOf(privileged bool) (files []*device.Device, rules []*device.Rule, e
 	all := &device.Rule{Type: device.WildcardDevice, Major: device.Wildcard, Minor: device.Wildcard, Permissions: "rwm", Allow: privileged}
 	rules = []*device.Rule{all}
 	if privileged {
-		files, err = devices.HostDevices()
+		if files, err = devices.HostDevices(); errors.Is(err, fs.ErrPermission) { // without root, and a part of /dev is closed to the user
+			files, _, err = devicesOf(false)
+		}
 		return slices.DeleteFunc(files, func(d *device.Device) bool { return d.Path == "/dev/ptmx" }), rules, err
 	}
 	for _, d := range specconv.AllowedDevices {

@@ -57,6 +57,11 @@ func (d *draft) isolation() (*configs.Config, error) {
 	config.Capabilities, errs[3] = capabilitiesOf(d.security)
 	config.Devices, config.Cgroups.Devices, errs[4] = devicesOf(privileged)
 	config.Rlimits, errs[5] = openFilesLimit()
+	if !hasCgroups() {
+		// Given no path, libcontainer tries one, and goes on without when it finds the node's tree read-only.
+		config.RootlessCgroups = true
+		config.Cgroups.Path, config.Cgroups.Name, config.Cgroups.Rootless = "", d.id, true
+	}
 	return config, errors.Join(errs[:]...)
 }
 
@@ -69,7 +74,10 @@ func (d *draft) command() (launch.Command, error) {
 	if err != nil {
 		return command, err
 	}
-	return command, setUser(&command, d.layout.Rootfs(d.id), d.security, d.image.Config.User)
+	if err := setUser(&command, d.layout.Rootfs(d.id), d.security, d.image.Config.User); err != nil {
+		return command, err
+	}
+	return command, keepToMappedIDs(&command, d.security.GetSupplementalGroups())
 }
 
 // commandOf lays what the pod says over what the image says. Of two variables with one name, the later counts.

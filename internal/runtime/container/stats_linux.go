@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/linux/cgroup"
 	"github.com/coracle/coracle/internal/runtime"
 )
 
@@ -23,8 +24,12 @@ func count(n uint64) *cri.UInt64Value { return &cri.UInt64Value{Value: n} }
 
 // NodeStats implements runtime.Runtime.
 func (r *Runtime) NodeStats(context.Context) (*runtime.NodeStats, error) {
-	node, nodeErr := r.nodeUsage()
-	pods, podsErr := readUsage(runtime.PodsCgroup)
+	read, err := r.usages()
+	if err != nil {
+		return nil, err
+	}
+	node, nodeErr := r.nodeUsage(read)
+	pods, podsErr := read(runtime.PodsCgroup)
 	if err := errors.Join(nodeErr, podsErr); err != nil {
 		return nil, err
 	}
@@ -33,8 +38,12 @@ func (r *Runtime) NodeStats(context.Context) (*runtime.NodeStats, error) {
 
 // ListPodSandboxStats implements runtime.Runtime. It leaves out what ends while it reads.
 func (r *Runtime) ListPodSandboxStats(_ context.Context, filter *cri.PodSandboxStatsFilter) (list []*cri.PodSandboxStats, _ error) {
+	read, err := r.usages()
+	if err != nil {
+		return nil, err
+	}
 	for _, s := range r.ReadySandboxes(filter) {
-		pod, err := readUsage(s.Own.cgroup())
+		pod, err := read(s.Own.cgroup())
 		if err != nil && s.Ready() {
 			return nil, err
 		}
@@ -49,7 +58,7 @@ func (r *Runtime) ListPodSandboxStats(_ context.Context, filter *cri.PodSandboxS
 			if !c.Running() {
 				continue
 			}
-			if usage, err := readUsage(c.Own.cgroup); err == nil {
+			if usage, err := read(c.Own.cgroup); err == nil {
 				stats.Containers = append(stats.Containers, &cri.ContainerStats{Attributes: c.StatsAttributes(), Cpu: usage.CPU, Memory: usage.Memory})
 			}
 			if stats.Network == nil {
@@ -59,6 +68,16 @@ func (r *Runtime) ListPodSandboxStats(_ context.Context, filter *cri.PodSandboxS
 		list = append(list, &cri.PodSandboxStats{Attributes: s.StatsAttributes(), Linux: stats})
 	}
 	return list, nil
+}
+
+// usageReader tells what the cgroup at a path uses.
+type usageReader func(path string) (runtime.Usage, error)
+
+func (r *Runtime) usages() (usageReader, error) {
+	if hasController(cgroup.Memory) {
+		return readUsage, nil
+	}
+	return r.estimate()
 }
 
 func readUsage(path string) (runtime.Usage, error) {

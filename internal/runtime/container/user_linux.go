@@ -16,6 +16,7 @@ import (
 	"github.com/moby/sys/user"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/runtime/launch"
 )
 
@@ -60,6 +61,21 @@ func setUser(command *launch.Command, rootfs string, security *cri.LinuxContaine
 			return fmt.Errorf("the image's /etc/passwd or /etc/group gives the id %d, which is out of range", id)
 		}
 	}
+	return nil
+}
+
+// keepToMappedIDs refuses a user or group that was asked for and that the node's user namespace
+// lacks. It leaves out such a group if only the image's /etc/group lists it: Alpine's root is in a dozen.
+func keepToMappedIDs(command *launch.Command, askedGroups []int64) error {
+	if err := rootless.Users.Check(int64(command.UID)); err != nil {
+		return err
+	}
+	for _, id := range append([]int64{int64(command.GID)}, askedGroups...) {
+		if err := rootless.Groups.Check(id); err != nil {
+			return err
+		}
+	}
+	command.Groups = slices.DeleteFunc(command.Groups, func(id int) bool { return rootless.Groups.Check(int64(id)) != nil })
 	return nil
 }
 

@@ -10,7 +10,9 @@ import (
 
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/configs"
 
+	"github.com/coracle/coracle/internal/linux/mountns"
 	"github.com/coracle/coracle/internal/runtime/launch"
 )
 
@@ -34,7 +36,13 @@ func (k *keeper) startContainer(p *process) error {
 		}
 		return nil
 	}
+	var stragglers *mountns.Held
 	p.release = func(state *State) {
+		if stragglers != nil {
+			if err := stragglers.End(); err != nil {
+				slog.Error("End what a container left running", "id", id, "err", err)
+			}
+		}
 		kills, _ := cgroup.OOMKillCount() // a start that failed leaves no cgroup
 		state.OOMKilled = kills > 0 && state.ExitCode != 0
 		// This also kills what the container left behind in a shared PID namespace.
@@ -55,6 +63,12 @@ func (k *keeper) startContainer(p *process) error {
 		return err
 	}
 	p.state.PID, p.console = child.PID, newConsole(child, log, spec.StdinOnce)
+	// With neither a cgroup nor a PID namespace of its own, only its mounts tell a container's processes.
+	if spec.Config.RootlessCgroups && !spec.Config.Namespaces.IsPrivate(configs.NEWPID) {
+		if stragglers, err = mountns.Hold(child.PID); err != nil {
+			return err
+		}
+	}
 	if spec.Command.Filter != "" {
 		if err := checkConfined(child.PID); err != nil {
 			return err

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // pauseUser is the user and group of upstream's pause image.
@@ -19,13 +21,20 @@ const pauseUser = 65535
 func pause() error {
 	signal.Ignore()
 	_ = os.WriteFile("/proc/self/comm", []byte("pause"), 0) // only ps would show the difference
+	// In a user namespace with one id there is no other user to become, and no leaving a group.
+	user, group := int(min(pauseUser, rootless.Users.Highest())), int(min(pauseUser, rootless.Groups.Highest()))
 	if err := enterEmptyRoot(); err != nil {
 		return fmt.Errorf("leave the node's files: %w", err)
 	}
 	for _, drop := range []func() error{
-		func() error { return syscall.Setgroups(nil) },
-		func() error { return syscall.Setgid(pauseUser) },
-		func() error { return syscall.Setuid(pauseUser) },
+		func() error {
+			if group == 0 {
+				return nil
+			}
+			return syscall.Setgroups(nil)
+		},
+		func() error { return syscall.Setgid(group) },
+		func() error { return syscall.Setuid(user) },
 		func() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) },
 		os.Stderr.Close,
 	} {

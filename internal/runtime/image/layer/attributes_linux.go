@@ -10,13 +10,14 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // setAttributes gives a file its owner, mode, extended attributes and time,
 // in that order because a change of owner clears setuid bits and capabilities.
 func setAttributes(file string, header *tar.Header) error {
-	// Without root, or in a user namespace that lacks the id, the file stays ours.
-	if err := unix.Lchown(file, header.Uid, header.Gid); err != nil && !isAny(err, unix.EPERM, unix.EINVAL) {
+	if err := setOwner(file, header.Uid, header.Gid); err != nil {
 		return fmt.Errorf("set its owner: %w", err)
 	}
 	if header.Typeflag != tar.TypeSymlink {
@@ -59,11 +60,12 @@ func Remove(root string) error {
 	if err := os.RemoveAll(root); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	err := filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+	// What this cannot open belongs to a subordinate id.
+	_ = filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
 			return err
 		}
 		return os.Chmod(name, 0o700)
 	})
-	return errors.Join(err, os.RemoveAll(root))
+	return rootless.RemoveAll(root)
 }

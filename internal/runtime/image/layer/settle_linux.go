@@ -120,5 +120,8 @@ func (s stack) header() *tar.Header {
 		stat := info.Sys().(*syscall.Stat_t)
 		header.Mode, header.Uid, header.Gid, header.ModTime = int64(stat.Mode), int(stat.Uid), int(stat.Gid), info.ModTime()
 	}
+	if uid, gid, owed := owedOwner(s[0]); owed {
+		header.Uid, header.Gid = uid, gid
+	}
 	return header
 }
