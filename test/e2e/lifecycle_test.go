@@ -101,12 +101,6 @@ func TestAFailedUpNamesTheCauseAndLeavesNoCluster(t *testing.T) {
 	config := kindFile(t, "networking: {apiServerPort: %d}", taken.Addr().(*net.TCPAddr).Port)
 	wantRefusal(t, c, "address already in use; free that address", "coracle", "up", "--config", config)
 	wantRefusal(t, c, "there is no cluster", "coracle", "status")
-
-	unprivileged := c.Command("coracle", "up")
-	unprivileged.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
-	if out, err := unprivileged.CombinedOutput(); err == nil || !strings.Contains(string(out), "need root; run the command with sudo") {
-		t.Errorf("without root: %v: %s", err, out)
-	}
 }
 
 func TestPartsAreRestartedFromTheClustersOwnCopyOfTheProgram(t *testing.T) {

@@ -40,6 +40,7 @@ spec:
 
 func TestTopAndSummaryShowRealUse(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.Limits)
 	ns := rig.Shared(t).Namespace(t)
 	node := startBurner(ns)
 	ns.AwaitOutput(`burner +[2-5]\dm +(1[6-9]|[23]\d)Mi`, "top", "pods")
@@ -147,6 +148,7 @@ rules:
 
 func TestPrometheusDiscoversAndScrapesEverything(t *testing.T) {
 	t.Parallel()
+	testenv.NeedRoot(t) // to enter the cluster's network
 	ns := rig.Shared(t).Namespace(t)
 	matches := startPrometheus(t, ns)
 	node := startBurner(ns)

@@ -33,6 +33,7 @@ type island struct {
 const neighbour = "198.51.100.1"
 
 func newIsland(t *testing.T) *island {
+	testenv.NeedRoot(t)
 	i := &island{T: t, cluster: rig.New(t), resolvConf: filepath.Join(t.TempDir(), "resolv.conf")}
 	var err error
 	if i.ns, err = netns.New(); err != nil {

@@ -42,6 +42,7 @@ func awaitConfigz(ns *rig.Namespace, node, pattern string) {
 
 func TestOpenShiftNodeConfigReconfiguresItsGroup(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.Limits)
 	c := rig.Start(t, "--workers", "1", "--openshift", "--cpu", "2")
 	ns, node := c.Namespace(t), c.Node("worker")
 	root := c.Dir().Node(node).Root()
@@ -84,6 +85,7 @@ func TestOpenShiftNodeConfigReconfiguresItsGroup(t *testing.T) {
 
 // It does not run in parallel, because it collects the images that all clusters share.
 func TestANodeUnderPressureReclaimsAndEvicts(t *testing.T) {
+	rig.Need(t, rig.Limits)
 	c := rig.Start(t, "--workers", "0", "--memory", "1Gi", "--time-scale", "20")
 	ns, node := c.Namespace(t), c.Node("control-plane")
 	c.Run(t, "kubectl", "-n", "kube-system", "create", "configmap", "node-settings")

@@ -48,6 +48,7 @@ func wantExec(t *testing.T, ns *rig.Namespace, pod, command string, patterns ...
 
 func TestContainersAreConfinedAsTheirSecurityContextsSay(t *testing.T) {
 	t.Parallel()
+	testenv.NeedRoot(t) // to make device files
 	ns := rig.Shared(t).Namespace(t)
 	runToolbox(ns, "plain", "", "")
 	wantExec(t, ns, "plain", "cat /proc/1/status", `CapEff:\s+00000000a80425fb`, `NoNewPrivs:\s+0`)
@@ -90,6 +91,7 @@ func TestAPodWaitsForItsSeccompProfile(t *testing.T) {
 
 func TestLimitsAreCgroupSettingsAndResizeInPlace(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.Limits)
 	ns := rig.Shared(t).Namespace(t)
 	runToolbox(ns, "p", "", "resources: {requests: {cpu: 10m, memory: 8Mi}, limits: {cpu: 500m, memory: 64Mi}}")
 	wantExec(t, ns, "p", "limits", "^67108864\n50000$")

@@ -27,6 +27,7 @@ spec:
 
 func TestVolumesKeepTheirDataUntilTheirClaimsGo(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.OtherUsers)
 	c := rig.Start(t)
 	ns := c.Namespace(t)
 	first, second := c.Node("worker"), c.Node("worker2")

@@ -16,17 +16,16 @@ import (
 
 func TestTheDrainStory(t *testing.T) {
 	t.Parallel()
-	t.Run("built-in kubectl", func(t *testing.T) { tellStory(t, "kubectl") })
-	t.Run("stock kubectl", func(t *testing.T) { tellStory(t, testenv.NeedProgram(t, "kubectl")) })
+	t.Run("built-in kubectl", func(t *testing.T) { tellStory(t, rig.New(t), "kubectl") })
+	t.Run("stock kubectl", func(t *testing.T) { tellStory(t, rig.New(t), testenv.NeedProgram(t, "kubectl")) })
+	t.Run("user with subordinate ids", func(t *testing.T) { tellStory(t, rig.NewAs(t, rig.ManyIDs), "kubectl") })
+	t.Run("user with one id", func(t *testing.T) { tellStory(t, rig.NewAs(t, rig.OneID), "kubectl") })
 }
 
-func tellStory(t *testing.T, program string) {
+func tellStory(t *testing.T, c *rig.Cluster, program string) {
 	t.Parallel()
-	c := rig.New(t)
 	const others = "apiVersion: v1\nkind: Config\ncurrent-context: \"\"\nclusters: []\ncontexts: []\nusers:\n- name: me # mine\n  user: {}\n"
-	if err := os.WriteFile(c.UserKubeconfig(), []byte(others), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	c.WriteFile(t, c.UserKubeconfig(), others)
 	kubectl := func(line string) string { return c.Run(t, append([]string{program}, strings.Fields(line)...)...) }
 	until := func(line, pattern string) (match []string) {
 		t.Helper()
@@ -87,7 +86,7 @@ func wantNothingLeft(t *testing.T, c *rig.Cluster, parts []control.Part) {
 		t.Errorf("something is still mounted, or %v:\n%s", err, mounts)
 	}
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !strings.HasPrefix(entry.Name(), "coracle-") {
+		if err != nil || !strings.HasPrefix(entry.Name(), "coracle-") || strings.HasSuffix(entry.Name(), ".scope") {
 			return nil // other clusters' cgroups come and go meanwhile
 		}
 		if entry.Name() == c.Dir().CgroupName() {

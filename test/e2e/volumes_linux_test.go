@@ -24,6 +24,7 @@ func awaitFile(ns *rig.Namespace, pod, path, pattern string) {
 
 func TestAPodWaitsForItsSourcesAndThenFollowsThem(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.OtherUsers)
 	ns := rig.Shared(t).Namespace(t)
 	startToolbox(ns, "app", `securityContext: {runAsUser: 1000, fsGroup: 50}, volumes: [
 		{name: conf, configMap: {name: conf}}, {name: extra, secret: {secretName: extra, optional: true}},
@@ -54,6 +55,7 @@ func TestAPodWaitsForItsSourcesAndThenFollowsThem(t *testing.T) {
 
 func TestEmptyDirsOutliveAContainerAndKeepToTheirSizes(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.OtherUsers)
 	ns := rig.Shared(t).Namespace(t)
 	startToolbox(ns, "hog", "volumes: [{name: v, emptyDir: {sizeLimit: 1Mi}}]", `args: [fill, "2", /v/big, ";", sleep], volumeMounts: [{name: v, mountPath: /v}]`)
 	before := runToolbox(ns, "app", "securityContext: {runAsUser: 1000, fsGroup: 50}, volumes: [{name: disk, emptyDir: {}}, {name: ram, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]",
@@ -113,6 +115,7 @@ func awaitNoFiles(t *testing.T, c *rig.Cluster, pod *corev1.Pod) {
 
 func TestClaimsLeadToTheirDirectories(t *testing.T) {
 	t.Parallel()
+	rig.Need(t, rig.OtherUsers)
 	c := rig.Shared(t)
 	ns, node := c.Namespace(t), c.Node("worker2")
 	const claim = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}"

@@ -74,6 +74,9 @@ func TestWhyNamesAPodsTrouble(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if test.cause == "OutOfMemory" {
+				rig.Need(t, rig.Limits)
+			}
 			ns := rig.Shared(t).Namespace(t)
 			whyPod(ns, test.pod, test.container)
 			awaitWhy(t, ns, "pod/p", test.cause, test.text)

@@ -27,6 +27,11 @@ type Cluster struct {
 	// Config and Client are the administrator's, with no rate limit. Up sets them.
 	Config *rest.Config
 	Client kubernetes.Interface
+	// Env is added to the environment of its commands.
+	Env []string
+
+	// as is who runs its commands, if not the test's own user.
+	as *account
 }
 
 var serial atomic.Int64
@@ -57,7 +62,11 @@ func Start(t testing.TB, flags ...string) *Cluster {
 func New(t testing.TB) *Cluster {
 	t.Helper()
 	needMachine(t)
-	c := &Cluster{Name: fmt.Sprintf("c%d", serial.Add(1)), Program: Program(t)}
+	return named(t, &Cluster{Program: Program(t)})
+}
+
+func named(t testing.TB, c *Cluster) *Cluster {
+	c.Name = fmt.Sprintf("c%d", serial.Add(1))
 	t.Cleanup(func() {
 		if t.Failed() {
 			c.showLogs(t)
@@ -92,14 +101,24 @@ func (c *Cluster) Connect() (err error) {
 	return err
 }
 
+// scratch holds the home and the kubeconfigs of whoever runs the cluster's commands.
+func (c *Cluster) scratch() string {
+	if c.as != nil {
+		return c.as.dir
+	}
+	return scratch
+}
+
 // Dir is the cluster's state directory.
-func (c *Cluster) Dir() spec.Dir { return spec.Home(Home()).Cluster(c.Name) }
+func (c *Cluster) Dir() spec.Dir {
+	return spec.Home(filepath.Join(c.scratch(), "home")).Cluster(c.Name)
+}
 
 // Node gives a node's full name, for "control-plane", "worker" or "worker2".
 func (c *Cluster) Node(role string) string { return c.Name + "-" + role }
 
 // UserKubeconfig is what $KUBECONFIG names for this cluster's commands.
-func (c *Cluster) UserKubeconfig() string { return filepath.Join(scratch, c.Name+".kubeconfig") }
+func (c *Cluster) UserKubeconfig() string { return filepath.Join(c.scratch(), c.Name+".kubeconfig") }
 
 // Command prepares a command that acts on this cluster. The first word is
 // "coracle", "kubectl" for the built-in one, or the path of another program.
@@ -111,8 +130,12 @@ func (c *Cluster) Command(words ...string) *exec.Cmd {
 		words = slices.Concat([]string{c.Program, "--name", c.Name}, words)
 	}
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Env = append(os.Environ(), "CORACLE_OFFLINE=1", "CORACLE_HOME="+Home(), "KUBECONFIG="+c.UserKubeconfig(),
-		"KUBECACHEDIR="+filepath.Join(scratch, "cache"), "KUBERC=off")
+	cmd.Env = append(os.Environ(), "CORACLE_OFFLINE=1", "CORACLE_HOME="+string(c.Dir().Home()), "KUBECONFIG="+c.UserKubeconfig(),
+		"KUBECACHEDIR="+filepath.Join(c.scratch(), "cache"), "KUBERC=off")
+	if c.as != nil {
+		c.as.own(cmd)
+	}
+	cmd.Env = append(cmd.Env, c.Env...)
 	return cmd
 }
 

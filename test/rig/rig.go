@@ -1,7 +1,8 @@
 // Package rig runs the real program, with real containers, for the end-to-end
 // tests and the benchmarks.
 //
-// It builds the program once, unless CORACLE_PROGRAM names one. Every cluster
+// It builds the program once, unless CORACLE_PROGRAM names one, and likewise
+// test/toolbox and CORACLE_TOOLBOX. Every cluster
 // has the image Toolbox, and lives in a temporary home.
 package rig
 
@@ -20,7 +21,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/coracle/coracle/internal/imagebuild"
-	"github.com/coracle/coracle/internal/testenv"
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // Toolbox is an image whose entry point is test/toolbox, at /bin/toolbox. With no arguments it sleeps.
@@ -41,7 +42,7 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	code := m.Run()
-	if err := errors.Join(deleteAll(), os.RemoveAll(scratch)); err != nil {
+	if err := errors.Join(deleteAll(), rootless.RemoveAll(scratch)); err != nil {
 		fmt.Fprintln(os.Stderr, "clean up:", err)
 		return 1
 	}
@@ -91,11 +92,14 @@ var buildProgram = sync.OnceValues(func() (string, error) {
 })
 
 var buildToolbox = sync.OnceValues(func() (string, error) {
-	program, err := build("test/toolbox", "CGO_ENABLED=0")
+	program, err := os.Getenv("CORACLE_TOOLBOX"), error(nil)
+	if program == "" {
+		program, err = build("test/toolbox", "CGO_ENABLED=0")
+	}
 	if err != nil {
 		return "", err
 	}
-	archive, err := os.Create(program + ".tar")
+	archive, err := os.Create(filepath.Join(scratch, "toolbox.tar"))
 	if err != nil {
 		return "", err
 	}
@@ -151,7 +155,7 @@ func output(cmd *exec.Cmd) (string, error) {
 // needMachine skips a test that cannot have real containers.
 func needMachine(t testing.TB) {
 	t.Helper()
-	testenv.NeedRoot(t)
 	Program(t)
+	Need(t)
 	must(t, loadToolbox)
 }
