@@ -26,18 +26,18 @@ type source struct {
 	bodies bool
 }
 
-// check returns a line for each fault of the packages, or of those that they import, on each platform.
+// check returns a line for each fault of the packages, or of those that they import, on each platform without cgo.
 func check(dir string, platforms, patterns []string) (faults []string, err error) {
 	c := &checker{positions: token.NewFileSet(), parsed: map[source]*ast.File{}, onLinux: map[string][]string{}}
-	native, err := list(dir, "linux/amd64", patterns)
+	native, err := list(dir, "linux/amd64", "1", patterns)
 	if err != nil {
 		return nil, err
 	}
 	for _, p := range native {
-		c.onLinux[p.ImportPath] = p.GoFiles
+		c.onLinux[p.ImportPath] = append(p.GoFiles, p.CgoFiles...)
 	}
 	for _, platform := range platforms {
-		packages, err := list(dir, platform, patterns)
+		packages, err := list(dir, platform, "0", patterns)
 		if err != nil {
 			return nil, err
 		}

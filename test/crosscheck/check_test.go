@@ -17,6 +17,8 @@ func TestFindsWhatAnotherPlatformLacks(t *testing.T) {
 		"app.go":             "package app\nimport (\"lib\"; _ \"app/only\")\nfunc Run() error { seam(); return lib.End() }\n",
 		"seam_linux.go":      "package app\nfunc seam() {}\n",
 		"seam_windows.go":    "package app\nfunc seam() {}\n",
+		"lib/c.go":           "package lib\nimport \"C\"\nfunc inC() {}\n",
+		"lib/user.go":        "package lib\nfunc use() { inC() }\n",
 		"only/only_linux.go": "package only\n",
 	} {
 		files[name] = &fstest.MapFile{Data: []byte(text)}
@@ -32,7 +34,8 @@ func TestFindsWhatAnotherPlatformLacks(t *testing.T) {
 		platform, fault string
 		want            bool
 	}{
-		{"linux", "", false},
+		{"linux", "seam", false},
+		{"linux", "undefined: inC", true},
 		{"darwin", "undefined: seam", true},
 		{"darwin", "build constraints exclude all Go files", true},
 		{"darwin", "syscall.Kill", false},

@@ -11,22 +11,22 @@ import (
 
 // listed is a package as `go list` describes it.
 type listed struct {
-	ImportPath, Dir  string
-	Standard         bool
-	GoFiles, Imports []string
-	ImportMap        map[string]string
-	Module           struct{ Main bool }
-	Error            *struct{ Err string }
+	ImportPath, Dir            string
+	Standard                   bool
+	GoFiles, CgoFiles, Imports []string
+	ImportMap                  map[string]string
+	Module                     struct{ Main bool }
+	Error                      *struct{ Err string }
 }
 
-// list returns the packages that a build without cgo needs, each after those that it imports.
-func list(dir, platform string, patterns []string) (packages []listed, err error) {
+// list returns the packages that a build needs, each after those that it imports.
+func list(dir, platform, cgo string, patterns []string) (packages []listed, err error) {
 	system, arch, ok := strings.Cut(platform, "/")
 	if !ok {
 		return nil, fmt.Errorf("a platform is OS/ARCH, not %q", platform)
 	}
-	cmd := exec.Command("go", append([]string{"list", "-e", "-deps", "-json=ImportPath,Dir,Standard,GoFiles,Imports,ImportMap,Module,Error"}, patterns...)...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED=0"), os.Stderr
+	cmd := exec.Command("go", append([]string{"list", "-e", "-deps", "-json=ImportPath,Dir,Standard,GoFiles,CgoFiles,Imports,ImportMap,Module,Error"}, patterns...)...)
+	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "GOOS="+system, "GOARCH="+arch, "CGO_ENABLED="+cgo), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("list the packages for %s: %w", platform, err)

@@ -1,5 +1,5 @@
-// Crosscheck type-checks packages for other platforms, from source. It takes
-// seconds where compiling takes ten minutes for each platform.
+// Crosscheck type-checks packages for other platforms and without cgo, from source.
+// It takes seconds where compiling takes ten minutes for each platform.
 //
 //	go run ./test/crosscheck [-platforms darwin/arm64,windows/amd64] [PACKAGE...]
 //
@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	platforms := flag.String("platforms", "darwin/arm64,windows/amd64", "the `OS/ARCH` pairs to check, with commas between")
+	platforms := flag.String("platforms", "darwin/arm64,windows/amd64,linux/arm64", "the `OS/ARCH` pairs to check, with commas between")
 	flag.Parse()
 	patterns := flag.Args()
 	if len(patterns) == 0 {

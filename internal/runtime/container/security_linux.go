@@ -13,7 +13,6 @@ import (
 	"github.com/moby/sys/devices"
 	device "github.com/opencontainers/cgroups/devices/config"
 	"github.com/opencontainers/runc/libcontainer/configs"
-	"github.com/opencontainers/runc/libcontainer/specconv"
 	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -88,7 +87,7 @@ func devicesOf(privileged bool) (files []*device.Device, rules []*device.Rule, e
 		}
 		return slices.DeleteFunc(files, func(d *device.Device) bool { return d.Path == "/dev/ptmx" }), rules, err
 	}
-	for _, d := range specconv.AllowedDevices {
+	for _, d := range usualDevices() {
 		rules = append(rules, &d.Rule)
 		if d.Path != "" {
 			files = append(files, d)
