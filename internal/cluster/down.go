@@ -49,6 +49,9 @@ func (c Cluster) Delete(ctx context.Context) error {
 	if err := c.erase(); err != nil {
 		return err
 	}
+	if err := tidyImages(c.Dir.Home()); err != nil {
+		c.Progress.Warn("could not free the layers that its containers used: %v", err)
+	}
 	c.Progress.Step("Cluster %q is deleted", c.Dir.Name())
 	return nil
 }

@@ -18,3 +18,5 @@ func (Cluster) startSupervisor(*net.TCPListener) error { return platform.NoConta
 func (Cluster) clearAway() error { return nil }
 
 func checkImages(spec.Home) error { return nil }
+
+func tidyImages(spec.Home) error { return nil }

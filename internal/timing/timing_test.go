@@ -29,3 +29,9 @@ func TestAVastCountKeepsItsSign(t *testing.T) {
 		t.Errorf("the extremes are %v and %v", Seconds(math.MaxInt64), Seconds(math.MinInt64))
 	}
 }
+
+func TestAFarWakeUpIsApproachedByTheMinute(t *testing.T) {
+	if far, near := Nap(time.Now().Add(8*time.Hour)), Nap(time.Now().Add(time.Second)); far != time.Minute || near > time.Second {
+		t.Errorf("the naps are %v and %v", far, near)
+	}
+}

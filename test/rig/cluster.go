@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -24,6 +25,8 @@ import (
 type Cluster struct {
 	Name    string
 	Program string
+	// Home is its CORACLE_HOME, if that is not the one that tests share.
+	Home string
 	// Config and Client are the administrator's, with no rate limit. Up sets them.
 	Config *rest.Config
 	Client kubernetes.Interface
@@ -76,6 +79,14 @@ func named(t testing.TB, c *Cluster) *Cluster {
 	return c
 }
 
+// NewIn is New in a home of the test's own, which has no images.
+func NewIn(t testing.TB, home string) *Cluster {
+	t.Helper()
+	c := New(t)
+	c.Home = home
+	return c
+}
+
 // Up creates or resumes the cluster.
 func (c *Cluster) Up(t testing.TB, flags ...string) {
 	t.Helper()
@@ -111,7 +122,7 @@ func (c *Cluster) scratch() string {
 
 // Dir is the cluster's state directory.
 func (c *Cluster) Dir() spec.Dir {
-	return spec.Home(filepath.Join(c.scratch(), "home")).Cluster(c.Name)
+	return spec.Home(cmp.Or(c.Home, filepath.Join(c.scratch(), "home"))).Cluster(c.Name)
 }
 
 // Node gives a node's full name, for "control-plane", "worker" or "worker2".

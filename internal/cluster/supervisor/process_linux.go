@@ -18,7 +18,9 @@ import (
 
 const (
 	firstRetry = 50 * time.Millisecond
-	lastRetry  = 10 * time.Second
+	lastRetry  = 5 * time.Second
+	// A part that has run for steady did not fail to start, and is restarted at once.
+	steady = 2 * time.Second
 )
 
 // process is one part of the cluster, through all its restarts.
@@ -125,7 +127,7 @@ func (p *process) keep(ctx context.Context, once func() error) {
 		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(began) > lastRetry {
+		if time.Since(began) > steady {
 			delay = firstRetry
 		}
 		p.update(func(part *control.Part) {

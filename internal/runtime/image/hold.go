@@ -56,6 +56,14 @@ func (s *Store) Release(holder string) error {
 	return s.update(func(*index) error { return nil })
 }
 
+// Tidy frees what was held only by directories that are gone.
+func (s *Store) Tidy() error {
+	if _, lapsed, err := s.readHolds(); err != nil || len(lapsed) == 0 {
+		return err
+	}
+	return s.update(func(*index) error { return nil })
+}
+
 func (s *Store) holdFile(holder string) string {
 	return s.path("holds", digest.FromString(holder).Encoded())
 }
