@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"time"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,13 +14,14 @@ import (
 
 // awaitReturn waits for nodes that have been switched on and connected since
 // began, when the cluster was as before. The API may still show one that was
-// off as Ready, so that has to report afresh.
+// off as Ready, or one whose agent dies as it starts, so each has to have reported in this life.
 func (c Cluster) awaitReturn(ctx context.Context, described *spec.Cluster, before control.State, names []string, began time.Time) error {
 	since := map[string]time.Time{}
 	var running []string
 	for _, name := range names {
-		if since[name] = began; before.HasAgent(name) {
-			since[name], running = time.Time{}, append(running, name)
+		since[name] = began
+		if started, runs := before.Agent(name); runs {
+			since[name], running = slices.MinFunc([]time.Time{started, began}, time.Time.Compare), append(running, name)
 		}
 	}
 	// As upstream's does, an agent registers its node only when it starts.

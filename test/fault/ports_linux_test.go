@@ -14,18 +14,23 @@ func TestAPublishedPortGoesBackToTheOneThatWasAskedFor(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "--nodes", "1")
 	ns := c.Namespace(t)
-	squatter := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	port := 30100
+	squatter, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+	for ; err != nil && port < 30200; squatter, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)) {
+		port++
+	}
+	check(t, err)
 	defer squatter.Close()
-	ns.Kubectl("run", "web", "--image", rig.Toolbox, "--", "serve", ":80")
-	ns.Kubectl("expose", "pod", "web", "--type", "LoadBalancer", "--target-port", "80", "--port", fmt.Sprint(squatter.Addr().(*net.TCPAddr).Port))
-	ns.AwaitReady("run=web", 1)
-	standIn := c.AwaitPublished(t, publish.LoadBalancer, ns.Name+"/web")
+	ns.Kubectl("run", "web", "--image", rig.Toolbox, "--labels", "app=web", "--", "serve", ":80")
+	ns.Kubectl("create", "service", "nodeport", "web", "--tcp", "80", "--node-port", fmt.Sprint(port))
+	ns.AwaitReady("app=web", 1)
+	standIn := c.AwaitPublished(t, publish.NodePort, ns.Name+"/web")
 	if standIn.Problem == "" {
 		t.Fatalf("the port is taken, yet it is published as %+v", standIn)
 	}
 	check(t, squatter.Close())
 	testenv.Eventually(t, "the port has gone back", func() error {
-		port := c.AwaitPublished(t, publish.LoadBalancer, ns.Name+"/web")
+		port := c.AwaitPublished(t, publish.NodePort, ns.Name+"/web")
 		return unless(port.Problem == "" && port.Address.String() == squatter.Addr().String(), "it is %+v", port)
 	})
 	for _, address := range []string{squatter.Addr().String(), standIn.Address.String()} {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/limit"
@@ -62,8 +63,10 @@ type Part struct {
 	Name string `json:"name"`
 	Node string `json:"node,omitempty"`
 	// PID is 0 while the part is not running.
-	PID int    `json:"pid"`
-	Log string `json:"log"`
+	PID int `json:"pid"`
+	// Started is when it was last started.
+	Started time.Time `json:"started,omitzero"`
+	Log     string    `json:"log"`
 	// Failures counts the times that it ended without being asked to.
 	Failures    int    `json:"failures"`
 	LastFailure string `json:"lastFailure,omitempty"`
@@ -88,12 +91,16 @@ func (s State) Node(name string) Node {
 	return Node{Name: name}
 }
 
-// HasAgent says whether a node's agent runs.
-func (s State) HasAgent(node string) bool {
+// Agent says whether a node's agent runs, and since when if it is a process of its own.
+func (s State) Agent(node string) (started time.Time, runs bool) {
 	if n := s.Node(node); n.Simulated {
-		return n.On
+		return time.Time{}, n.On
 	}
-	return slices.ContainsFunc(s.Parts, func(part Part) bool { return part.Name == spec.Agent && part.Node == node && part.PID != 0 })
+	i := slices.IndexFunc(s.Parts, func(part Part) bool { return part.Name == spec.Agent && part.Node == node && part.PID != 0 })
+	if i < 0 {
+		return time.Time{}, false
+	}
+	return s.Parts[i].Started, true
 }
 
 type reply struct {

@@ -104,7 +104,7 @@ func (p *process) run(ctx context.Context, l launch) (err error) {
 }
 
 func (p *process) wait(cmd *exec.Cmd, started func(pid int) error) error {
-	p.update(func(part *control.Part) { part.PID = cmd.Process.Pid })
+	p.update(func(part *control.Part) { part.PID, part.Started = cmd.Process.Pid, time.Now() })
 	defer p.update(func(part *control.Part) { part.PID = 0 })
 	if started != nil {
 		if err := started(cmd.Process.Pid); err != nil {
