@@ -106,7 +106,7 @@ func (s scene) patchWeb(patch string) {
 
 // rollOut kills as the first new pod is being started. minReadySeconds keeps the rollout from ending first.
 func (s scene) rollOut() {
-	s.patchWeb(`{"spec": {"minReadySeconds": 3600, "template": {"metadata": {"labels": {"version": "2"}},
+	s.patchWeb(`{"spec": {"minReadySeconds": 590, "template": {"metadata": {"labels": {"version": "2"}},
 		"spec": {"containers": [{"name": "c", "image": "toolbox:2"}]}}}}`)
 	kill(s.T, s.Cluster, s.victim, s.awaitPod("version=2", scheduled).Spec.NodeName)
 	s.patchWeb(`{"spec": {"minReadySeconds": 0}}`)

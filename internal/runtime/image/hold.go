@@ -28,12 +28,13 @@ func (s *Store) Hold(nameOrID, holder string) (image Image, err error) {
 		if err != nil {
 			return err
 		}
+		err = errors.Join(s.writeHold(hold{Holder: holder, Image: id, Layers: x.Images[id].Layers}), s.markUsed(id))
 		image = s.describe(x, id)
 		if i := slices.IndexFunc(image.Layers, func(dir string) bool { return !exists(dir) }); i >= 0 {
 			return fmt.Errorf("the image is damaged: its layer %s is missing; load it again, or have it pulled afresh with: coracle image remove %s",
 				image.Layers[i], id.Encoded()[:ShortID])
 		}
-		return errors.Join(s.writeHold(hold{Holder: holder, Image: id, Layers: x.Images[id].Layers}), s.markUsed(id))
+		return err
 	})
 	return image, err
 }

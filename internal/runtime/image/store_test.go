@@ -99,6 +99,7 @@ func TestHoldCountsAsAUse(t *testing.T) {
 
 func TestWhatACrashLeavesIsSweptAway(t *testing.T) {
 	s := newStore(t)
+	it.Check(t, s.update(func(*index) error { return nil })) // the index comes before any layer
 	for _, dir := range []string{"tmp/load-dead/half", "layers/unlisted/bin"} {
 		it.Check(t, os.MkdirAll(s.path(dir), 0o700))
 	}
