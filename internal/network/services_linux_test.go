@@ -230,7 +230,11 @@ func TestServicesWorkThroughARestartOfTheProxy(t *testing.T) {
 	check(t, <-failure)
 	l.wantError(client, "tcp4", "10.96.1.2:80", unix.ECONNREFUSED)
 
-	tables := must(must(nftables.New(nftables.WithNetNSFd(int(node.ns.Fd()))))(t).ListTables())(t)
+	var tables []*nftables.Table
+	check(t, netns.Do(node.ns, func() (err error) {
+		tables, err = new(nftables.Conn).ListTables()
+		return err
+	}))
 	if len(tables) != 2 {
 		t.Errorf("%d tables are left; want the pods' and one for Services", len(tables))
 	}
