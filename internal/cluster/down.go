@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/coracle/coracle/internal/linux/rootless"
 )
 
 // Down stops every process of the cluster, and keeps its state.
@@ -61,7 +63,7 @@ func (c Cluster) Delete(ctx context.Context) error {
 func (c Cluster) erase() error {
 	// The objects go first: if this is interrupted, what is left opens as an empty cluster or as none.
 	for _, path := range []string{c.Dir.EtcdFormat(), c.Dir.Etcd(), c.Dir.Description(), string(c.Dir)} {
-		if err := os.RemoveAll(path); err != nil {
+		if err := rootless.RemoveAll(path); err != nil {
 			return fmt.Errorf("remove cluster %q: %w", c.Dir.Name(), err)
 		}
 	}

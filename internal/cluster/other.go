@@ -11,8 +11,6 @@ import (
 
 // Only Linux has real containers, and so a supervisor.
 
-func checkMachine() error { return platform.NoContainers() }
-
 func (Cluster) startSupervisor(*net.TCPListener) error { return platform.NoContainers() }
 
 func (Cluster) clearAway() error { return nil }
