@@ -54,7 +54,7 @@ func (s *setup) hostPath(source *v1.HostPathVolumeSource, mode fs.FileMode) (loc
 	if errors.As(err, &failed) {
 		return location{}, fmt.Errorf("%s %s: %w", failed.Op, source.Path, failed.Err)
 	}
-	return location{path: path}, checkType(path, source.Path, kind)
+	return location{path: path, nodePath: source.Path}, checkType(path, source.Path, kind)
 }
 
 func checkType(path, shown string, kind v1.HostPathType) error {
@@ -142,7 +142,7 @@ func (s *setup) local(nodePath string, readOnlyClaim bool) (location, error) {
 		return location{}, fmt.Errorf("path %q does not exist", nodePath)
 	}
 	if readOnlyClaim {
-		return location{path: path}, nil
+		return location{path: path, nodePath: nodePath}, nil
 	}
-	return location{path: path}, giveToGroup(path, s.Pod, readWrite)
+	return location{path: path, nodePath: nodePath}, giveToGroup(path, s.Pod, readWrite)
 }

@@ -50,6 +50,12 @@ func (s *Store) volumeMount(run podspec.Run, index int) (mount *cri.Mount, err e
 	if !found {
 		return nil, fmt.Errorf("cannot find volume %q to mount into container %q", spec.Name, run.Container.Name)
 	}
+	// The kernel would follow a link that has appeared since the last run from the machine's root.
+	if where.nodePath != "" {
+		if where.path, err = s.onNode(where.nodePath); err != nil {
+			return nil, err
+		}
+	}
 	mount = &cri.Mount{ContainerPath: filepath.Join("/", spec.MountPath), HostPath: where.path, Readonly: spec.ReadOnly || where.readOnly}
 	mount.RecursiveReadOnly = spec.ReadOnly && ptr.Deref(spec.RecursiveReadOnly, v1.RecursiveReadOnlyDisabled) != v1.RecursiveReadOnlyDisabled
 	switch ptr.Deref(spec.MountPropagation, v1.MountPropagationNone) {

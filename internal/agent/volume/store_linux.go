@@ -59,7 +59,9 @@ type mounted struct {
 
 // location is where a volume's files are.
 type location struct {
-	path     string
+	path string
+	// nodePath is set for a volume in the node's tree, where a pod may put a link in its place.
+	nodePath string
 	readOnly bool
 	// published is set for a volume that is written from API objects.
 	published bool

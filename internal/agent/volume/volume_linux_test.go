@@ -127,6 +127,16 @@ func TestAHostPathStaysInTheNodesTree(t *testing.T) {
 	}
 }
 
+func TestAHostPathThatBecomesALinkStaysInTheNodesTree(t *testing.T) {
+	store, outside, fields := newStore(t), t.TempDir(), podWith(t, "hostPath: {path: /data}")
+	_, err := store.Mount(t.Context(), fields, nil)
+	check(t, errors.Join(err, os.Remove(store.Root+"/data"), os.Symlink(outside, store.Root+"/data")))
+	mounts, err := store.ContainerMounts(podspec.Run{Pod: fields.Pod, Container: &fields.Pod.Spec.Containers[0]}, nil)
+	if check(t, err); mounts[0].HostPath != store.Root+outside {
+		t.Errorf("the container's next run mounts %s", mounts[0].HostPath)
+	}
+}
+
 func TestAnUnsupportedVolumeIsNamed(t *testing.T) {
 	_, err := newStore(t).Mount(t.Context(), podWith(t, "nfs: {server: nfs.test, path: /}"), nil)
 	if err == nil || !strings.Contains(err.Error(), "volumes of type nfs are not supported") {
