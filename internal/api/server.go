@@ -21,6 +21,14 @@ import (
 	"github.com/coracle/coracle/internal/api/bootstrap"
 	"github.com/coracle/coracle/internal/api/store"
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/limit"
+	"github.com/coracle/coracle/internal/limit/httplimit"
+)
+
+// Limits on the clients outside this process, administrators too. Requests include watches and streams.
+const (
+	maxConnections = 10_000
+	maxRequests    = 50_000
 )
 
 // Server is a running API server.
@@ -116,8 +124,10 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err := system.Ensure(ctx); err != nil {
 		return err
 	}
+	outer := newHTTPServer(ctx, httplimit.Requests(server.Handler, maxRequests))
+	s.tasks.Go(func() error { <-ctx.Done(); return outer.Close() })
 	for _, listener := range s.config.Listeners {
-		s.serve(server, tls.NewListener(listener, secure))
+		s.serve(outer, tls.NewListener(limit.Connections(listener, maxConnections), secure))
 	}
 	for _, c := range []controller.Controller{system, chain.registrar} {
 		s.tasks.Go(func() error { return c.Run(ctx) })
