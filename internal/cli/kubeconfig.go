@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/coracle/coracle/internal/cluster"
+	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 )
 
 func newKubeconfig(a *app) *cobra.Command {
@@ -19,7 +20,10 @@ func newKubeconfig(a *app) *cobra.Command {
 			if _, err := c.Load(); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintln(a.Out, c.Dir.Kubeconfig())
+			path, err := kubeconfig.ForVariable(c.Dir.Kubeconfig())
+			if err == nil {
+				_, err = fmt.Fprintln(a.Out, path)
+			}
 			return err
 		}),
 	}

@@ -15,6 +15,7 @@ import (
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
 	_ "github.com/coracle/coracle/internal/cli/untranslated" // see its comment
+	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 	"github.com/coracle/coracle/internal/cluster/spec"
 )
 
@@ -53,7 +54,11 @@ func (a *app) runKubectl(args []string, before ...string) error {
 		if _, err := c.LoadRunning(); err != nil && len(before) == 0 && needsServer(args) {
 			return err
 		}
-		if err := os.Setenv("KUBECONFIG", c.Dir.Kubeconfig()); err != nil {
+		path, err := kubeconfig.ForVariable(c.Dir.Kubeconfig())
+		if err != nil {
+			return err
+		}
+		if err := os.Setenv("KUBECONFIG", path); err != nil {
 			return err
 		}
 	}

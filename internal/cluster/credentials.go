@@ -82,6 +82,7 @@ func (c Cluster) RenewKubeconfigs(now time.Time) error {
 
 // withdraw takes the context out of every file that may have it, unless a cluster of this name in another home has taken it over.
 func (c Cluster) withdraw() {
+	kubeconfig.Unlink(c.Dir.Kubeconfig())
 	paths := slices.Clone(c.UserKubeconfigs)
 	if described, err := c.Dir.Load(); err == nil {
 		paths = append(paths, described.Kubeconfigs...)

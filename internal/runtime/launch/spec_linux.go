@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
 )
@@ -52,4 +53,24 @@ func (l Layout) ReadSpec(id string) (*Spec, error) {
 		return nil, fmt.Errorf("decode %s: %w", l.spec(id), err)
 	}
 	return s, nil
+}
+
+// OpenNamespaces has the Spec name by descriptor the namespaces that the container joins, since
+// libcontainer refuses a path with a comma. Call done once the container's main process exists.
+func (s *Spec) OpenNamespaces() (done func(), err error) {
+	var files []*os.File
+	done = func() { closeAll(files...) }
+	for i, ns := range s.Config.Namespaces {
+		if !strings.Contains(ns.Path, ",") {
+			continue
+		}
+		file, err := os.Open(ns.Path)
+		if err != nil {
+			done()
+			return nil, err
+		}
+		files = append(files, file)
+		s.Config.Namespaces[i].Path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())
+	}
+	return done, nil
 }
