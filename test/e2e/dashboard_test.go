@@ -1,13 +1,11 @@
 package e2e
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/emulation"
@@ -29,26 +27,13 @@ func openDashboard(t *testing.T, c *rig.Cluster, flags ...string) browser {
 		chromedp.WindowSize(1500, 1000), chromedp.WSURLReadTimeout(testenv.Patience), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	cmd := c.Command(append([]string{"coracle", "dashboard"}, flags...)...)
-	out, err := cmd.StdoutPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait()); err != nil {
-			t.Errorf("the dashboard ended with %v", err)
-		}
-	})
-	address, err := bufio.NewReader(out).ReadString('\n')
-	if err != nil {
-		t.Fatal(err)
-	}
+	_, address := startDashboard(t, c, flags...)
 	program, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
 	tab, closeTab := chromedp.NewContext(program)
 	t.Cleanup(closeTab)
 	b := browser{t, tab}
-	b.do(chromedp.Navigate(strings.TrimSpace(address)))
+	b.do(chromedp.Navigate(address))
 	b.run(`window.faults = [];
 		for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"]) addEventListener(kind, (e) => faults.push(kind + e.message + e.reason));
 		window.$ = (selector) => document.querySelector(selector);
