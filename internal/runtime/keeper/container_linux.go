@@ -26,6 +26,11 @@ func (k *keeper) startContainer(p *process) error {
 	if err != nil {
 		return err
 	}
+	done, err := spec.OpenNamespaces()
+	if err != nil {
+		return err
+	}
+	defer done()
 	container, err := libcontainer.Create(k.layout.Libcontainer(), id, spec.Config)
 	if err != nil {
 		return err
