@@ -35,6 +35,8 @@ type Cluster struct {
 
 	// as is who runs its commands, if not the test's own user.
 	as *account
+	// enter are the words that put a command on a Host.
+	enter []string
 }
 
 var serial atomic.Int64
@@ -140,6 +142,7 @@ func (c *Cluster) Command(words ...string) *exec.Cmd {
 	case "kubectl":
 		words = slices.Concat([]string{c.Program, "--name", c.Name}, words)
 	}
+	words = slices.Concat(c.enter, words)
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Env = append(os.Environ(), "CORACLE_OFFLINE=1", "CORACLE_HOME="+string(c.Dir().Home()), "KUBECONFIG="+c.UserKubeconfig(),
 		"KUBECACHEDIR="+filepath.Join(c.scratch(), "cache"), "KUBERC=off")
