@@ -60,6 +60,9 @@ func (c Cluster) Load() (*spec.Cluster, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return described, err
 	}
+	if joined, err := c.Dir.Home().Machine(c.Dir.Name()).LoadMachine(); err == nil {
+		return nil, fmt.Errorf("this machine is only a node, %s, of cluster %q; run this command on one of its servers", joined.Node.Name, c.Dir.Name())
+	}
 	if others, _ := Names(c.Dir.Home()); len(others) > 0 {
 		return nil, fmt.Errorf("there is no cluster %q, only %s; choose with --name, or create it with: %s",
 			c.Dir.Name(), strings.Join(others, ", "), c.Command("up"))

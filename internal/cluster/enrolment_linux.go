@@ -73,7 +73,11 @@ func (m Machine) checkStanding(ctx context.Context, member *enrol.Member, o Join
 	}
 	ctx, cancel := context.WithTimeout(ctx, standingPatience)
 	defer cancel()
-	if err := member.Refresh(ctx); errors.As(err, new(enrol.Refusal)) && (o.Token != "" || strings.Contains(err.Error(), enrol.RemovedMessage)) {
+	switch err := member.Refresh(ctx); {
+	case !errors.As(err, new(enrol.Refusal)):
+	case strings.Contains(err.Error(), enrol.RemovedMessage):
+		return fmt.Errorf("node %q %s", grant.Name, enrol.RemovedMessage)
+	case o.Token != "": // such as a certificate that has expired; otherwise the agent keeps trying, and says why
 		return err
 	}
 	return nil

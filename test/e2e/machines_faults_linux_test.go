@@ -171,5 +171,10 @@ func (m *machines) deadParts(t *testing.T) {
 	m.awaitKubectl(t, "1 1", "get", "pod", before[2].Name, "-o", "jsonpath={.status.containerStatuses[*].restartCount}")
 	m.awaitAnswers(t, m.nodes, m.nodes)
 	m.awaitExec(t, "web-", before[0], "get", "http://web")
+	for i, node := range m.nodes {
+		awaitText(t, before[i].Name, func() (string, error) {
+			return fetch(m.desk.Transport(), "http://"+node.Address.String(), 2*time.Second)
+		})
+	}
 	m.checkUndisturbed(t, before[:2])
 }

@@ -89,7 +89,8 @@ func (m *machines) badInput(t *testing.T) {
 		t.Errorf("a machine that was refused has left its Node:\n%s", names)
 	}
 
+	refused(t, m.nodes[0].Host, "only a node", "kubeconfig")
 	refused(t, m.nodes[0].Host, "running already", "join")
 	refused(t, m.nodes[0].Host, "a node already", "join", url, "--token", m.token, "--name", "second", "--node-name", "twice")
-	refused(t, host, "cannot reach etcd", slices.Concat([]string{"server", "--etcd-wait", "1s", "--etcd-endpoints", "https://192.0.2.200:2379"}, m.etcdFlags[2:])...)
+	refused(t, host, "etcd is unreachable", slices.Concat([]string{"server", "--etcd-wait", "1s", "--etcd-endpoints", "https://192.0.2.200:2379"}, m.etcdFlags[2:])...)
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,8 +23,9 @@ import (
 // stateOf describes all of a host that joining could change, but for its cgroups.
 func stateOf(t *testing.T, host *rig.Host) map[string]string {
 	t.Helper()
-	state := map[string]string{"images": host.Run(t, "coracle", "image", "list", "-o", "json")}
-	state["images"] = fmt.Sprint(strings.Count(state["images"], `"id"`), strings.Count(state["images"], "pulled"))
+	var images []struct{ Names []string }
+	it.Check(t, json.Unmarshal([]byte(host.Run(t, "coracle", "image", "list", "-o", "json")), &images))
+	state := map[string]string{"images": fmt.Sprint(images)}
 	var network string
 	it.Check(t, host.Do(func() (err error) {
 		network, err = os.Readlink("/proc/thread-self/ns/net")
@@ -67,7 +69,7 @@ func noteNetwork(state map[string]string) error {
 	}
 	tables, tablesErr := new(nftables.Conn).ListTables()
 	for _, table := range tables {
-		state["table "+table.Name] = ""
+		state["table "+table.Name] = fmt.Sprint(table.Family, table.Use)
 	}
 	return errors.Join(linksErr, addrsErr, routesErr, tablesErr)
 }

@@ -3,7 +3,7 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
-	"errors"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,13 +14,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/nftables"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
-	"github.com/coracle/coracle/internal/pki"
 	it "github.com/coracle/coracle/internal/runtime/image/imagetest"
 	"github.com/coracle/coracle/internal/testenv"
+	"github.com/coracle/coracle/test/etcdtest"
 	"github.com/coracle/coracle/test/rig"
 )
 
@@ -51,6 +53,19 @@ type machine struct {
 
 func (m *machine) start() { m.Process = m.Start(m.command...) }
 
+// join makes the host a node of its own name, until the test ends.
+func (m *machine) join(t *testing.T, args ...string) {
+	m.Run(t, "coracle", "image", "load", rig.ToolboxArchive(t))
+	m.before = stateOf(t, m.Host)
+	m.command = append([]string{"coracle", "join", "--node-name", m.Hostname}, args...)
+	t.Cleanup(func() {
+		if _, err := os.Stat(string(m.Home().Machine(m.Name))); err == nil {
+			m.Run(t, "coracle", "leave")
+		}
+	})
+	m.start()
+}
+
 func (m *machine) url(port int) string { return fmt.Sprintf("https://%s:%d", m.Address, port) }
 
 // TestRealMachines has steps that build on each other, since the cluster is costly.
@@ -69,37 +84,73 @@ func TestRealMachines(t *testing.T) {
 	}
 }
 
-func (m *machines) startEtcd(t *testing.T) {
-	authority, err := pki.NewAuthority("etcd")
-	it.Check(t, err)
-	issue := func(host *rig.Host) (pair pki.Pair, ca, cert, key string) {
-		pair, err := authority.Issue(pki.Identity{User: host.Hostname, Hosts: []string{host.Address.String()}})
-		dir := string(host.Home())
-		ca, cert, key = filepath.Join(dir, "ca.pem"), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-		it.Check(t, errors.Join(err, os.WriteFile(ca, authority.PEM.Cert, 0o600), os.WriteFile(cert, pair.Cert, 0o600), os.WriteFile(key, pair.Key, 0o600)))
-		return pair, ca, cert, key
+// TestOneMachineIsServerAndNode has the embedded etcd, a firewall, and certificates that last a minute.
+func TestOneMachineIsServerAndNode(t *testing.T) {
+	t.Parallel()
+	m := &machines{network: rig.NewNetwork(t, 1500)}
+	m.desk = m.network.Host("desk")
+	host := m.network.Host("solo")
+	server, node := &machine{Host: host}, &machine{Host: host}
+	server.command = []string{"coracle", "server", "--listen", host.Address.String(), "--node-certificate-life", "1m"}
+	m.servers, m.nodes = []*machine{server}, []*machine{node}
+	m.startServer(t, server)
+	it.Check(t, host.Do(func() error { // as Docker's, which would pass no packet between pods
+		rules := new(nftables.Conn)
+		rules.AddChain(&nftables.Chain{
+			Table: rules.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "filter"}), Name: "FORWARD", Type: nftables.ChainTypeFilter,
+			Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter, Policy: new(nftables.ChainPolicyDrop),
+		})
+		return rules.Flush()
+	}))
+	node.join(t, server.url(6443), "--token", host.Run(t, "coracle", "token", "create"))
+	awaitText(t, "firewall drops what it does not know (ip filter FORWARD)", func() (string, error) { return node.Output(), nil })
+	m.kubectl(t, "run", "p", "--image", rig.Toolbox, "--", "get-api", "https://kubernetes.default/api", ";", "sleep")
+	m.awaitKubectl(t, "200 OK", "logs", "p")
+
+	served := func() (*x509.Certificate, error) {
+		conn, err := m.desk.Dial(t.Context(), "tcp", host.Address.String()+":10250")
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		secure := tls.Client(conn, &tls.Config{InsecureSkipVerify: true})
+		if err := secure.Handshake(); err != nil {
+			return nil, err
+		}
+		return secure.ConnectionState().PeerCertificates[0], nil
 	}
-	var peers, endpoints []string
+	first, err := served()
+	it.Check(t, err)
+	time.Sleep(time.Until(first.NotAfter.Add(time.Second)))
+	m.awaitHeartbeats(t, node)
+	m.awaitKubectl(t, "200 OK", "logs", "p")
+	m.kubectl(t, "run", "later", "--image", rig.Toolbox)
+	m.awaitKubectl(t, "Running", "get", "pod", "later")
+	if said := host.Run(t, "coracle", "leave") + m.kubectl(t, "get", "nodes", "-o", "name"); said != "" {
+		t.Errorf("after leaving: %s", said)
+	}
+	if state := stateOf(t, host); state["table filter"] != node.before["table filter"] || state["table filter"] == "" {
+		t.Errorf("the firewall has gone: %v", state)
+	}
+}
+
+func (m *machines) startEtcd(t *testing.T) {
+	var addresses, peers, endpoints []string
 	for i := range 3 {
 		member := &machine{Host: m.network.Host(fmt.Sprint("etcd", i))}
-		m.etcd, peers, endpoints = append(m.etcd, member), append(peers, member.Hostname+"="+member.url(2380)), append(endpoints, member.url(2379))
+		m.etcd, addresses = append(m.etcd, member), append(addresses, member.Address.String())
+		peers, endpoints = append(peers, member.Hostname+"="+member.url(2380)), append(endpoints, member.url(2379))
 	}
+	files := etcdtest.NewFiles(t, addresses...)
 	for _, member := range m.etcd {
-		_, ca, cert, key := issue(member.Host)
-		member.command = []string{
-			os.Getenv("CORACLE_ETCD"), "--name", member.Hostname, "--data-dir", filepath.Join(string(member.Home()), "data"), "--log-level", "warn",
-			"--initial-cluster", strings.Join(peers, ","), "--listen-peer-urls", member.url(2380), "--initial-advertise-peer-urls", member.url(2380),
-			"--listen-client-urls", member.url(2379), "--advertise-client-urls", member.url(2379),
-			"--client-cert-auth", "--trusted-ca-file", ca, "--cert-file", cert, "--key-file", key,
-			"--peer-client-cert-auth", "--peer-trusted-ca-file", ca, "--peer-cert-file", cert, "--peer-key-file", key,
-		}
+		flags := etcdtest.Args(files, member.Hostname, filepath.Join(string(member.Home()), "data"), member.url(2379), member.url(2380), strings.Join(peers, ","))
+		member.command = append([]string{etcdtest.Program(t)}, flags...)
 		member.start()
 	}
-	pair, ca, cert, key := issue(m.desk)
-	certificate, err := pair.TLS()
+	var err error
+	m.etcdTLS, err = rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: files.CA, CertFile: files.Cert, KeyFile: files.Key}})
 	it.Check(t, err)
-	m.etcdTLS = &tls.Config{RootCAs: authority.Pool(), Certificates: []tls.Certificate{certificate}}
-	m.etcdFlags = []string{"--etcd-endpoints", strings.Join(endpoints, ","), "--etcd-cafile", ca, "--etcd-certfile", cert, "--etcd-keyfile", key}
+	m.etcdFlags = []string{"--etcd-endpoints", strings.Join(endpoints, ","), "--etcd-cafile", files.CA, "--etcd-certfile", files.Cert, "--etcd-keyfile", files.Key}
 }
 
 // startServers lets the first become the leader before the second starts.
@@ -149,18 +200,7 @@ func (m *machines) leader(t *testing.T, asked *machine) (leader *machine) {
 func (m *machines) startNodes(t *testing.T) {
 	for i := range 3 {
 		node := &machine{Host: m.network.Host(fmt.Sprint("node", i))}
-		node.Run(t, "coracle", "image", "load", rig.ToolboxArchive(t))
-		node.before = stateOf(t, node.Host)
-		node.command = []string{
-			"coracle", "join", m.servers[0].url(6443), "--token", m.token,
-			"--node-name", node.Hostname, "--label", fmt.Sprint("rack=r", i), "--taint", "new=yes:PreferNoSchedule",
-		}
-		t.Cleanup(func() {
-			if _, err := os.Stat(string(node.Home().Machine(node.Name))); err == nil {
-				node.Run(t, "coracle", "leave")
-			}
-		})
-		node.start()
+		node.join(t, m.servers[0].url(6443), "--token", m.token, "--label", fmt.Sprint("rack=r", i), "--taint", "new=yes:PreferNoSchedule")
 		m.nodes = append(m.nodes, node)
 	}
 	for _, node := range m.nodes {
@@ -168,8 +208,8 @@ func (m *machines) startNodes(t *testing.T) {
 	}
 }
 
-// api is the server that no step kills while another one runs.
-func (m *machines) api() *machine { return m.servers[1] }
+// api is the server that the test asks, and the last to be killed.
+func (m *machines) api() *machine { return m.servers[len(m.servers)-1] }
 
 func (m *machines) kubectl(t *testing.T, args ...string) string {
 	t.Helper()
@@ -207,9 +247,13 @@ spec:
   template:
     metadata: {labels: {app: web}}
     spec:
-      volumes: [{name: desk, hostPath: {path: %s, type: Directory}}]
+      volumes: [{name: desk, hostPath: {path: %s, type: Directory}}, {name: proc, hostPath: {path: /proc}}]
       containers:
-      - {name: web, image: %s, args: [serve, ":8080"], volumeMounts: [{name: desk, mountPath: /desk}]}
+      - name: web
+        image: %s
+        args: [serve, ":8080"]
+        ports: [{containerPort: 8080, hostPort: 80}]
+        volumeMounts: [{name: desk, mountPath: /desk}, {name: proc, mountPath: /machine, readOnly: true}]
       - {name: sink, image: %[2]s, args: [sink, ":9000"]}
 ---
 apiVersion: v1

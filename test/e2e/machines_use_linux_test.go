@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"k8s.io/client-go/transport"
 
 	it "github.com/coracle/coracle/internal/runtime/image/imagetest"
 	"github.com/coracle/coracle/internal/testenv"
@@ -71,9 +73,14 @@ func (m *machines) use(t *testing.T) {
 			fmt.Fprintln(w, "from", r.RemoteAddr, strings.Repeat("x", 10*underlayMTU), "whole")
 		}))
 		m.awaitExec(t, fmt.Sprintf("from %s:", m.nodes[0].Address), near, "get", "http://"+outside)
-		m.network.Route(t, netip.MustParsePrefix(near.Status.PodIP+"/32"), m.nodes[0].Host)
-		if got, err := fetch(m.desk.Transport(), "http://"+near.Status.PodIP+":8080", time.Second); err == nil {
-			t.Errorf("a node that forwarded nothing has become a router: got %q", got)
+		service := m.kubectl(t, "get", "service", "web", "-o", "jsonpath={.spec.clusterIP}")
+		for _, inside := range []string{near.Status.PodIP + ":8080", service + ":80", "10.96.0.10:53"} {
+			m.network.Route(t, netip.PrefixFrom(netip.MustParseAddrPort(inside).Addr(), 32), m.nodes[0].Host)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			if conn, err := m.desk.Dial(ctx, "tcp", inside); err == nil {
+				t.Errorf("a neighbour reaches %s through a node (%v)", inside, conn.Close())
+			}
+			cancel()
 		}
 	})
 	t.Run("logs, metrics, proxies and port-forward", func(t *testing.T) {
@@ -108,8 +115,13 @@ webhooks:
 		stranger := m.desk.Transport()
 		stranger.TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
 		awaitText(t, "Unauthorized", func() (string, error) { return fetch(stranger, m.nodes[0].url(10250)+"/pods", 10*time.Second) })
+		account := transport.NewBearerAuthRoundTripper(m.kubectl(t, "create", "token", "default"), stranger)
+		awaitText(t, "Forbidden (user=system:serviceaccount:default:default", func() (string, error) {
+			return fetch(account, m.nodes[0].url(10250)+"/pods", 10*time.Second)
+		})
 	})
 	t.Run("hostPath is the machine's", func(t *testing.T) {
+		m.awaitExec(t, os.Args[0], far, "cat", fmt.Sprintf("/machine/%d/cmdline", os.Getpid()))
 		m.awaitExec(t, "", far, "write", "/desk/note", "hello")
 		if note, err := os.ReadFile(filepath.Join(string(m.desk.Home()), "note")); !strings.HasPrefix(string(note), "hello") {
 			t.Errorf("got %q (%v)", note, err)

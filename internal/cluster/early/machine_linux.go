@@ -35,10 +35,5 @@ func furnishMachine(dir spec.Dir, node string) error {
 	if err != nil {
 		return err
 	}
-	hostname, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	// Pods on the machine's network see its own hostname, whatever the node is called.
-	return nodeboot.Furnish(dir.Node(node), spec.Node{Name: hostname}, group)
+	return nodeboot.FurnishMachine(dir.Node(node), group)
 }

@@ -89,7 +89,8 @@ func machineSite(ctx context.Context, dir spec.Dir, machine *spec.Machine, membe
 	}
 	at = site{
 		Node: machine.Node, timeScale: grant.TimeScale,
-		dir: dir.Node(grant.Name), pullDir: dir.Node(grant.Name).Run(), root: "/", volumes: spec.LocalVolumesPath,
+		dir: dir.Node(grant.Name), pullDir: dir.Node(grant.Name).Run(),
+		root: "/", aliases: dir.Node(grant.Name).MachineAliases(), volumes: spec.LocalVolumesPath,
 		api: api, proxyAPI: api, authority: member.Authority(), certificate: member.Serving(),
 		plan: grant.Network, address: grant.Address, pods: grant.PodRange, otherNames: clusterdns.System(resolvConf),
 	}

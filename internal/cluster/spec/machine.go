@@ -33,6 +33,11 @@ func (d Dir) KeeperClaim() string { return d.join("keeper.lock") }
 // NetworkRecord says how a joined machine's network was before.
 func (d Dir) NetworkRecord() string { return d.join("network.json") }
 
+// MachineAliases says where a joined node has the machine's /proc and /sys, since it mounts its own over them.
+func (n NodeDir) MachineAliases() map[string]string {
+	return map[string]string{"/proc": filepath.Join(n.Run(), "machine", "proc"), "/sys": filepath.Join(n.Run(), "machine", "sys")}
+}
+
 func (d Dir) machineFile() string { return d.join("machine.json") }
 
 // LoadMachine reads what SaveMachine stored. The error is fs.ErrNotExist if that is nothing.

@@ -99,6 +99,9 @@ func (m *machine) startKeeper() (pid int, err error) {
 	if err := system.Create(); err != nil {
 		return 0, err
 	}
+	if err := TrimLogs(m.dir); err != nil {
+		return 0, err
+	}
 	logFile, err := OpenLog(m.dir.Log(spec.Keeper))
 	if err != nil {
 		return 0, err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -133,7 +134,7 @@ func (p *process) keep(ctx context.Context, once func() error) {
 		p.update(func(part *control.Part) {
 			part.Failures++
 			part.LastFailure = err.Error()
-			log.Printf("%s ended: %v; it starts again in %v", filepath.Base(part.Log), err, delay)
+			log.Printf("%s ended: %v; it starts again in %v", strings.TrimSuffix(filepath.Base(part.Log), ".log"), err, delay)
 		})
 		select {
 		case <-ctx.Done():

@@ -130,6 +130,10 @@ func noSuchPod(plan addressing.Plan) netlink.Route {
 func (o *Overlay) writeRules(closed []string) error {
 	o.table.Hook("leaving", nft.LeavingNAT,
 		nft.All(nft.In(nft.SourceAddr, o.config.Pods), nft.NotIn(nft.DestAddr, o.config.Plan.Pods), nft.Masquerade()))
+	// A neighbour could otherwise send to a cluster IP by way of this machine, and have its DNS for an open resolver.
+	o.table.Hook("arriving", nft.ArrivingRaw,
+		nft.All(nft.ArrivedBy("lo"), nft.Accept()),
+		nft.All(nft.In(nft.DestAddr, o.config.Plan.Services), nft.NotIn(nft.SourceAddr, o.config.Pods), nft.Drop()))
 	rules := []nft.Rule{nft.All(nft.IsAnswered(), nft.Accept()), nft.All(nft.IsRedirected(), nft.Accept())}
 	for _, link := range closed {
 		rules = append(rules, nft.All(nft.ArrivedBy(link), nft.Drop()))

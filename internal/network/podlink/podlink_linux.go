@@ -153,6 +153,16 @@ func (n *Network) record(sandbox string, host byte, ports []HostPort) error {
 	return n.hostPorts.set(n.addr(host), ports)
 }
 
+// Publish makes ports the host ports of a sandbox, if it is attached.
+func (n *Network) Publish(sandbox string, ports []HostPort) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if host, ok := n.attached[sandbox]; ok {
+		return n.hostPorts.set(n.addr(host), ports)
+	}
+	return nil
+}
+
 // Detach withdraws a sandbox's host ports, and is safe to repeat. The link and
 // the address go when the caller drops the namespace: deleting a link makes the
 // caller wait about 30 ms, while the kernel clears a namespace in the background.

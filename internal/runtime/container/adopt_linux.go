@@ -33,7 +33,7 @@ func (r *Runtime) adopt(ctx context.Context) error {
 		case errors.Is(err, errNewer):
 			return err
 		case rec.Sandbox != nil:
-			r.adoptSandbox(id, rec.Sandbox, running[id])
+			r.adoptSandbox(ctx, id, rec.Sandbox, running[id])
 		case rec.Container != nil:
 			containers[id] = rec.Container
 		default:
@@ -58,12 +58,23 @@ func (r *Runtime) adopt(ctx context.Context) error {
 // Damage lists the records that Open could not read. Their containers were ended and removed.
 func (r *Runtime) Damage() []error { return r.damage }
 
-func (r *Runtime) adoptSandbox(id string, rec *sandboxRecord, pause keeper.State) {
+func (r *Runtime) adoptSandbox(ctx context.Context, id string, rec *sandboxRecord, pause keeper.State) {
 	s := newSandbox(id, *rec, pause.PID)
 	if _, err := os.Stat(r.readyMark(id)); err != nil || s.Own.sharesPIDs() && pause.PID == 0 {
 		s.MarkStopped()
+	} else if err := r.republish(id, rec); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not restore a pod's host ports", "sandbox", id)
 	}
 	r.AddSandbox(s)
+}
+
+// republish is for a real machine, where a firewall's reload may have flushed the host ports.
+func (r *Runtime) republish(id string, rec *sandboxRecord) error {
+	ports, err := hostPorts(rec.Config.GetPortMappings())
+	if err != nil || len(ports) == 0 {
+		return err
+	}
+	return r.network.Publish(id, ports)
 }
 
 func (r *Runtime) adoptContainer(id string, rec *containerRecord, state keeper.State) error {

@@ -47,6 +47,7 @@ type Images interface {
 // Network connects sandboxes to the node.
 type Network interface {
 	Attach(sandboxID string, ns *os.File, ports []podlink.HostPort) (netip.Addr, error)
+	Publish(sandboxID string, ports []podlink.HostPort) error
 	Detach(sandboxID string) error
 }
 
