@@ -27,6 +27,7 @@ func TestDamagedAndNewerStateIsRefusedAndLeftAsItIs(t *testing.T) {
 	own := func(name string) string { return filepath.Join(string(c.Dir()), name) }
 	index := filepath.Join(c.Home, "images", "index.json")
 	restore, reload, newer := []string{"is damaged", "backup", "coracle delete"}, []string{"is damaged", "load your images again"}, []string{"format 2", "newer Coracle"}
+	undecodable := append([]string{"one of its configmaps"}, restore...)
 	for _, damage := range []struct {
 		path string
 		// spoil is nil for a path that is lost.
@@ -43,6 +44,9 @@ func TestDamagedAndNewerStateIsRefusedAndLeftAsItIs(t *testing.T) {
 		{own("etcd"), nil, restore},
 		{own("etcd/member/wal"), nil, restore},
 		{own("etcd/member/snap/db"), func(whole []byte) []byte { return whole[:20000] }, restore},
+		{own("etcd/member/snap/db"), func(whole []byte) []byte {
+			return bytes.ReplaceAll(whole, []byte("\x09ConfigMap"), []byte("\x09ConfigMop"))
+		}, undecodable},
 		{own("etcd.format"), replace("1", "2"), newer},
 		{index, nil, reload},
 		{index, halve, reload},
@@ -56,7 +60,8 @@ func TestDamagedAndNewerStateIsRefusedAndLeftAsItIs(t *testing.T) {
 			check(t, os.WriteFile(damage.path, spoiled, 0o600))
 		}
 		wantError(t, fails(c, "coracle", "up"), damage.want...)
-		if after, err := os.ReadFile(damage.path); !bytes.Equal(after, spoiled) || os.IsNotExist(err) != (damage.spoil == nil) {
+		// etcd has opened a database whose objects cannot be decoded, and so has written to it.
+		if after, err := os.ReadFile(damage.path); !bytes.Equal(after, spoiled) && damage.want[0] != undecodable[0] || os.IsNotExist(err) != (damage.spoil == nil) {
 			t.Fatalf("up changed the damaged %s (%v)", damage.path, err)
 		}
 		check(t, os.Rename(aside, damage.path))

@@ -41,7 +41,8 @@ func (t typed) GetRESTOptions(resource schema.GroupResource, example runtime.Obj
 	protobuf, _ := runtime.SerializerInfoForMediaType(t.codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 	options.Decorator = t.store.followed(options.Decorator)
 	options.StorageConfig.EncodeVersioner = version
-	options.StorageConfig.Codec = t.codecs.CodecForVersions(protobuf.Serializer, protobuf.Serializer, version, runtime.InternalGroupVersioner)
+	codec := t.codecs.CodecForVersions(protobuf.Serializer, protobuf.Serializer, version, runtime.InternalGroupVersioner)
+	options.StorageConfig.Codec = reportingCodec{codec, resource, t.store.unreadable.report}
 	return options, nil
 }
 

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -35,8 +36,9 @@ type Store struct {
 		etcd3.Compactor
 		Stop()
 	}
-	stopped  <-chan struct{}
-	stopEtcd func()
+	stopped    <-chan struct{}
+	stopEtcd   func()
+	unreadable unreadable
 	// link is nil for the embedded etcd.
 	link *link
 	// announced is the newest revision that the caches were asked to catch up with.
@@ -49,12 +51,13 @@ type Store struct {
 
 func newStore(client *clientv3.Client, stopped <-chan struct{}, stopEtcd func()) *Store {
 	s := &Store{
-		Usage:     Usage{used: map[schema.GroupResource]*atomic.Bool{}},
-		client:    &kubernetes.Client{Client: client},
-		compactor: etcd3.NewCompactor(client, storagebackend.DefaultCompactInterval, clock.RealClock{}, nil),
-		stopped:   stopped,
-		stopEtcd:  stopEtcd,
-		open:      map[*cacher.Cacher]func(){},
+		Usage:      Usage{used: map[schema.GroupResource]*atomic.Bool{}},
+		client:     &kubernetes.Client{Client: client},
+		compactor:  etcd3.NewCompactor(client, storagebackend.DefaultCompactInterval, clock.RealClock{}, nil),
+		stopped:    stopped,
+		stopEtcd:   stopEtcd,
+		unreadable: newUnreadable(),
+		open:       map[*cacher.Cacher]func(){},
 	}
 	s.client.Kubernetes = s.client
 	return s
@@ -72,9 +75,12 @@ func (s *Store) Check(ctx context.Context) error {
 // WaitForCaches returns once every cache is full. Until then, the library
 // tells those who list or watch to come back in a second.
 func (s *Store) WaitForCaches(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.unreadable, cancel)()
 	for c := range s.caches() {
 		if err := c.Wait(ctx); err != nil {
-			return fmt.Errorf("read the stored objects: %w", err)
+			return fmt.Errorf("read the object store: %w", cmp.Or(context.Cause(s.unreadable), err))
 		}
 	}
 	return nil
