@@ -109,6 +109,9 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err := s.store.WaitForCaches(ctx); err != nil {
 		return err
 	}
+	if err := s.store.Level(ctx); err != nil {
+		return err
+	}
 
 	server := newHTTPServer(ctx, s.unlessCutOff(withUserAgent(chain.handler())))
 	s.tasks.Go(func() error { <-ctx.Done(); return server.Close() })

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
@@ -44,6 +46,7 @@ etcd, or with --etcd-endpoints in one that several servers share.`,
 	flags.StringVar(&o.Etcd.CertFile, "etcd-certfile", "", "the `file` of this server's client certificate for etcd")
 	flags.StringVar(&o.Etcd.KeyFile, "etcd-keyfile", "", "the `file` of that certificate's key")
 	flags.DurationVar(&o.Etcd.Patience, "etcd-wait", 10*time.Second, "how long to wait at the start for an external etcd")
+	verbose := flags.Bool("verbose", false, "also log what Kubernetes' and etcd's libraries say short of errors")
 	cmd.RunE = a.onCluster(func(ctx context.Context, c cluster.Cluster, _ []string) (err error) {
 		if o.Listen, err = parseListen(*listen); err != nil {
 			return err
@@ -56,6 +59,9 @@ etcd, or with --etcd-endpoints in one that several servers share.`,
 		}
 		if flags.Changed("etcd-endpoints") && len(o.Etcd.Endpoints) == 0 {
 			return errors.New("--etcd-endpoints is empty; leave it out to use the embedded etcd")
+		}
+		if !*verbose {
+			klog.SetLoggerWithOptions(logr.FromSlogHandler(ownLines{slog.NewTextHandler(a.Err, nil)}), klog.ContextualLogger(true))
 		}
 		defer klog.Flush()
 		return a.serve(klog.NewContext(ctx, klog.Background()), c, o)
@@ -129,7 +135,7 @@ func newRestore(a *app) *cobra.Command {
 				a.progress.Note("The earlier objects are kept in %s", aside)
 			}
 			if err == nil {
-				a.progress.Step("Restored cluster %q. Start %s, and then restart `coracle join` on each node.", c.Dir.Name(), c.StartCommand())
+				a.progress.Step("Restored cluster %q. Start the server, and then restart `coracle join` on each node.", c.Dir.Name())
 			}
 			return err
 		}),

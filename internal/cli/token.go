@@ -47,7 +47,7 @@ func newTokenCreate(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.progress.Note("For %s, this is the TOKEN for: coracle join %s --token TOKEN", *life, admin.Config.Host)
+		a.progress.Note("Until %s, machines can join with: coracle join %s --token TOKEN", time.Now().Add(*life).Format(time.RFC3339), admin.Config.Host)
 		_, err = fmt.Fprintln(a.Out, token)
 		return err
 	})

@@ -52,7 +52,7 @@ func (c Cluster) IsServer() bool {
 // StartCommand spells the command that starts the cluster.
 func (c Cluster) StartCommand() string {
 	if c.IsServer() {
-		return c.Command("server") + " and its usual flags"
+		return c.Command("server") + " [its usual flags]"
 	}
 	return c.Command("up")
 }

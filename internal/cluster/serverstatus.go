@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/coracle/coracle/internal/cluster/controlplane"
+	"github.com/coracle/coracle/internal/cluster/election"
 	"github.com/coracle/coracle/internal/cluster/server"
 	"github.com/coracle/coracle/internal/enrol"
 	"github.com/coracle/coracle/internal/nodestatus"
@@ -76,13 +76,13 @@ func (c Cluster) askServer(ctx context.Context, status *ServerStatus) error {
 	if status.Servers = append(status.Servers, live...); err != nil || status.Leader != "" {
 		return err
 	}
-	lease, err := admin.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, controlplane.LeaseName, metav1.GetOptions{})
+	lease, err := admin.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, election.LeaseName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if address, held := controlplane.LeaderAddress(ptr.Deref(lease.Spec.HolderIdentity, "")); held {
+	if address, held := election.LeaderAddress(ptr.Deref(lease.Spec.HolderIdentity, "")); held {
 		status.Leader = address.String()
 	}
 	return nil

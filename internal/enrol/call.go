@@ -70,6 +70,13 @@ func call(ctx context.Context, config *tls.Config, server, path string, question
 		}
 	}
 	response, data, err := send(ctx, config, method, server, path, body)
+	for waits := 0; err == nil && response.StatusCode == http.StatusTooManyRequests && waits < 60; waits++ {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+		response, data, err = send(ctx, config, method, server, path, body)
+	}
 	if err != nil {
 		return err
 	}

@@ -71,6 +71,9 @@ func (n restrictedNode) writeNode(r request) error {
 	if !equality.Semantic.DeepEqual(node.OwnerReferences, old.OwnerReferences) {
 		return fmt.Errorf("node %q is not allowed to modify ownerReferences", n.name)
 	}
+	if !slices.Equal(node.Finalizers, old.Finalizers) {
+		return fmt.Errorf("node %q is not allowed to modify finalizers", n.name)
+	}
 	var refused []string
 	for key := range labels.Merge(node.Labels, old.Labels) {
 		value, has := node.Labels[key]

@@ -120,7 +120,7 @@ func (n *Nodes) removed(ctx context.Context, name string, who user.Info) (bool, 
 	if apierrors.IsNotFound(err) {
 		return true, nil
 	}
-	return err == nil && node.UID != uid, err
+	return err == nil && (node.UID != uid || node.DeletionTimestamp != nil), err
 }
 
 // ownLease leaves the name of a new Lease to admission, since the request has none.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/api"
+	"github.com/coracle/coracle/internal/cluster/election"
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/enrol"
 )
@@ -29,7 +30,7 @@ const (
 // peer is one of several servers. What the controllers remember is in the
 // leader's memory, so the others pass on what concerns it.
 type peer struct {
-	election *election
+	election *election.Election
 	others   http.RoundTripper
 	// term is nil on a follower.
 	term atomic.Pointer[term]
@@ -50,12 +51,12 @@ func runElected(ctx context.Context, server *api.Server, routes *http.ServeMux, 
 		return err
 	}
 	defer others.CloseIdleConnections()
-	p := &peer{election: newElection(server.Client, config.Cluster.InsideAPI()), others: others}
+	p := &peer{election: election.New(server.Client.CoordinationV1(), config.Cluster.InsideAPI()), others: others}
 	p.silentUntil.Store(&time.Time{})
 	routes.Handle("/coracle/", p)
 	routes.HandleFunc("POST "+deletionsPath, p.receiveDeletion)
 	server.OnPodDeletion(func(d controller.PodDeletion) { p.passOn(ctx, d) })
-	return p.election.run(ctx, func(ctx context.Context) error { return p.lead(ctx, server, config) })
+	return p.election.Run(ctx, func(ctx context.Context) error { return p.lead(ctx, server, config) })
 }
 
 // lead gives each term informers of its own, since handlers and indexes cannot be taken off the API server's again.
@@ -66,7 +67,7 @@ func (p *peer) lead(ctx context.Context, server *api.Server, config Config) (err
 		Config: rest.CopyConfig(server.Loopback), Routes: t.routes,
 		OnPodDeletion: func(listener func(controller.PodDeletion)) { t.listeners = append(t.listeners, listener) },
 	}
-	env.Config.Wrap(p.election.fence)
+	env.Config.Wrap(p.election.Fence)
 	if env.Client, err = kubernetes.NewForConfig(env.Config); err != nil {
 		return err
 	}
@@ -80,9 +81,8 @@ func (p *peer) lead(ctx context.Context, server *api.Server, config Config) (err
 
 // leader is another server's URL.
 func (p *peer) leader() (*url.URL, bool) {
-	holder, _ := p.election.leader()
-	address, known := LeaderAddress(holder)
-	return &url.URL{Scheme: "https", Host: address.String()}, known && holder != p.election.Identity()
+	address, known := p.election.Other()
+	return &url.URL{Scheme: "https", Host: address.String()}, known
 }
 
 // ServeHTTP answers the controllers' routes. The request has been authorized here, so the leader is asked as an administrator.
@@ -130,7 +130,7 @@ func (p *peer) passOn(ctx context.Context, d controller.PodDeletion) {
 	defer cancel()
 	body, _ := json.Marshal(d) // it holds only text
 	if exchange(ctx, p.others, http.MethodPost, leader.String()+deletionsPath, bytes.NewReader(body)) != nil {
-		p.silentUntil.Store(new(time.Now().Add(renewDeadline)))
+		p.silentUntil.Store(new(time.Now().Add(10 * time.Second)))
 	}
 }
 

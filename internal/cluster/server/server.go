@@ -119,7 +119,11 @@ func checkSameKindOfEtcd(dir spec.Dir, earlier *spec.Server, o Options) error {
 }
 
 func (s *Server) occupy() error {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(s.options.Listen))
+	network := "tcp"
+	if s.options.Listen.Addr().Is4() {
+		network = "tcp4" // or 0.0.0.0 would open IPv6 as well
+	}
+	listener, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(s.options.Listen))
 	if err != nil {
 		return fmt.Errorf("serve the API: %w; free that address, or choose another with --listen", err)
 	}

@@ -3,7 +3,6 @@ package registrar
 import (
 	"context"
 	"crypto/subtle"
-	"fmt"
 	"maps"
 	"net/http"
 
@@ -61,8 +60,11 @@ func (r *registrar) place(ctx context.Context, a enrol.Application) (*corev1.Nod
 		}
 	}
 	if own != nil && subtle.ConstantTimeCompare([]byte(own.Annotations[enrol.MachineAnnotation]), []byte(enrol.Digest(a.Machine))) != 1 {
-		return nil, enrol.Refusal(fmt.Sprintf("the node name %q is already in use by another machine; choose another name, "+
-			"or if that machine is gone for good, first run: kubectl delete node %[1]s", a.Name))
+		return nil, refuse("the node name %q is already in use by another machine; choose another name, "+
+			"or if that machine is gone for good, first run: kubectl delete node %[1]s", a.Name)
+	}
+	if own != nil && own.DeletionTimestamp != nil {
+		return nil, refuse("node %q is being deleted, and its finalizers %s hold it; join again once it has gone", a.Name, own.Finalizers)
 	}
 	if err := checkAddressIsFree(a, list.Items); err != nil {
 		return nil, err
@@ -81,7 +83,14 @@ func (r *registrar) place(ctx context.Context, a enrol.Application) (*corev1.Nod
 		ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: labels, Annotations: map[string]string{
 			enrol.MachineAnnotation: enrol.Digest(a.Machine), enrol.AddressAnnotation: a.Address.String(),
 		}},
-		Spec:   corev1.NodeSpec{PodCIDR: pods.String(), Taints: a.Taints},
-		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: a.Address.String()}}},
+		Spec: corev1.NodeSpec{PodCIDR: pods.String(), Taints: a.Taints},
+		Status: corev1.NodeStatus{
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: a.Address.String()}},
+			// Without this condition it would lose the taint that keeps pods away until its agent runs.
+			Conditions: []corev1.NodeCondition{{
+				Type: corev1.NodeReady, Status: corev1.ConditionFalse, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+				Reason: "KubeletNotReady", Message: "the machine has joined, and its agent has yet to report",
+			}},
+		},
 	}, metav1.CreateOptions{})
 }

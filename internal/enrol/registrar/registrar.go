@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/coracle/coracle/internal/enrol"
+	"github.com/coracle/coracle/internal/limit/httplimit"
 	"github.com/coracle/coracle/internal/network/addressing"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/timescale"
@@ -48,10 +49,13 @@ type registrar struct {
 	placing sync.Mutex
 }
 
+// maxJoining keeps strangers' requests from taking the places that the API has for writes.
+const maxJoining = 100
+
 // Install adds the routes, which expect requests that the API server has authorized.
 func Install(routes *http.ServeMux, config Config) {
 	r := &registrar{Config: config}
-	routes.Handle("POST "+enrol.JoinPath, handle(r.join))
+	routes.Handle("POST "+enrol.JoinPath, httplimit.Requests(handle(r.join), maxJoining))
 	routes.Handle("POST "+enrol.RenewPath, handle(r.renew))
 	routes.Handle("POST "+enrol.LeavePath, handle(r.leave))
 	routes.Handle("GET "+enrol.ServersPath, handle(func(request *http.Request, _ struct{}) (any, error) { return r.serverList(request) }))

@@ -1,4 +1,5 @@
-package controlplane
+// Package election picks, by a Lease, the one server that runs the scheduler and the controllers.
+package election
 
 import (
 	"context"
@@ -11,7 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
@@ -30,8 +31,8 @@ func LeaderAddress(holder string) (netip.AddrPort, bool) {
 	return address, err == nil
 }
 
-// election is the library's lock, and what this server has learnt through it.
-type election struct {
+// Election is the library's lock, and what this server has learnt through it.
+type Election struct {
 	resourcelock.Interface
 
 	mu sync.Mutex
@@ -40,14 +41,16 @@ type election struct {
 	seen, heldUntil time.Time
 }
 
-func newElection(client kubernetes.Interface, self netip.AddrPort) *election {
-	return &election{Interface: &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: LeaseName}, Client: client.CoordinationV1(),
+// New enters the server at self.
+func New(client coordination.LeasesGetter, self netip.AddrPort) *Election {
+	return &Election{Interface: &resourcelock.LeaseLock{
+		LeaseMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: LeaseName}, Client: client,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: self.String() + "_" + strings.ToLower(rand.Text()[:8])},
 	}}
 }
 
-func (e *election) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+// Get, Create and Update are for the library. Each notes who holds the Lease.
+func (e *Election) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, renewDeadline/2)
 	defer cancel()
 	record, raw, err := e.Interface.Get(ctx)
@@ -60,7 +63,7 @@ func (e *election) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord,
 }
 
 // Create waits out a leader whose Lease somebody has deleted.
-func (e *election) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (e *Election) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	e.mu.Lock()
 	occupied := e.holder != "" && e.holder != e.Identity() && time.Since(e.seen) < leaseDuration
 	e.mu.Unlock()
@@ -70,11 +73,11 @@ func (e *election) Create(ctx context.Context, record resourcelock.LeaderElectio
 	return e.write(ctx, record, e.Interface.Create)
 }
 
-func (e *election) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (e *Election) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return e.write(ctx, record, e.Interface.Update)
 }
 
-func (e *election) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (e *Election) write(ctx context.Context, record resourcelock.LeaderElectionRecord, write func(context.Context, resourcelock.LeaderElectionRecord) error) error {
 	ctx, cancel := context.WithTimeout(ctx, renewDeadline/2)
 	defer cancel()
 	began := time.Now()
@@ -87,27 +90,31 @@ func (e *election) write(ctx context.Context, record resourcelock.LeaderElection
 	return err
 }
 
-// leader is the server that last held the Lease, and until when that is this one.
-func (e *election) leader() (holder string, until time.Time) {
+// Other is the address of the leader, if that is known and another server.
+func (e *Election) Other() (netip.AddrPort, bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.holder != e.Identity() {
-		return e.holder, time.Time{}
-	}
-	return e.holder, e.heldUntil
+	address, known := LeaderAddress(e.holder)
+	return address, known && e.holder != e.Identity()
 }
 
-// fence refuses the writes of a server that does not lead. One that wakes from
+func (e *Election) leads() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.holder == e.Identity() && time.Now().Before(e.heldUntil)
+}
+
+// Fence refuses the writes of a server that does not lead. One that wakes from
 // a long pause would otherwise act for as long as the library takes to notice.
-func (e *election) fence(next http.RoundTripper) http.RoundTripper { return fenced{e, next} }
+func (e *Election) Fence(next http.RoundTripper) http.RoundTripper { return fenced{e, next} }
 
 type fenced struct {
-	election *election
+	election *Election
 	next     http.RoundTripper
 }
 
 func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if _, until := f.election.leader(); request.Method != http.MethodGet && !time.Now().Before(until) {
+	if request.Method != http.MethodGet && !f.election.leads() {
 		if request.Body != nil {
 			_ = request.Body.Close() // a RoundTripper must, and it is only a buffer
 		}
@@ -116,8 +123,8 @@ func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
 	return f.next.RoundTrip(request)
 }
 
-// run calls lead for each term that this server wins, until ctx ends or lead fails.
-func (e *election) run(ctx context.Context, lead func(context.Context) error) error {
+// Run calls lead for each term that this server wins, until ctx ends or lead fails.
+func (e *Election) Run(ctx context.Context, lead func(context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := e.stand(ctx, lead); err != nil {
 			return err
@@ -127,7 +134,7 @@ func (e *election) run(ctx context.Context, lead func(context.Context) error) er
 	return nil
 }
 
-func (e *election) stand(ctx context.Context, lead func(context.Context) error) error {
+func (e *Election) stand(ctx context.Context, lead func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -152,7 +159,7 @@ func (e *election) stand(ctx context.Context, lead func(context.Context) error) 
 }
 
 // resign spares the others the wait for the Lease to run out. The controllers have ended by now.
-func (e *election) resign(ctx context.Context) {
+func (e *Election) resign(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retryPeriod)
 	defer cancel()
 	if record, _, err := e.Get(ctx); err == nil && record.HolderIdentity == e.Identity() {
