@@ -36,7 +36,11 @@ func loadToolboxWith(t *testing.T, c *rig.Cluster, tag, user string, entries ...
 	it.Check(t, err)
 	image, err = mutate.AppendLayers(image, layers...)
 	it.Check(t, err)
-	c.Run(t, "coracle", "image", "load", savedas.File(t, savedas.Gzip(t, it.Saved(t, map[string]v1.Image{tag: image}))))
+	load := c.Command("coracle", "image", "load")
+	load.Stdin = bytes.NewReader(it.Saved(t, map[string]v1.Image{tag: image}))
+	if out, err := load.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
 }
 
 // inAwkwardHome names a cluster whose commands run under umask 0, in a home that is open to all. Its path

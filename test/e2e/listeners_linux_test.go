@@ -143,7 +143,7 @@ func TestNoListenerServesACallerWithoutCredentials(t *testing.T) {
 		}
 		outside[page] = "200"
 		wantCodes(t, outside, nil)
-		// Only the owner can enter the fabric.
+		testenv.NeedRoot(t) // to enter the fabric from outside its user namespace
 		fabric, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", c.PID(t, "control-plane", "")))
 		it.Check(t, err)
 		defer fabric.Close()

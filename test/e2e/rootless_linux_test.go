@@ -2,10 +2,7 @@ package e2e
 
 import (
 	"archive/tar"
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,13 +10,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/opencontainers/cgroups"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/linux/cgroup"
+	it "github.com/coracle/coracle/internal/runtime/image/imagetest"
 	"github.com/coracle/coracle/internal/testenv"
 	"github.com/coracle/coracle/test/rig"
 )
@@ -40,32 +35,9 @@ func upSaying(t *testing.T, c *rig.Cluster, pattern string) {
 	}
 }
 
-// loadOwnedImage loads owned:1, which is the toolbox with files of user 101.
-func loadOwnedImage(t *testing.T, c *rig.Cluster) {
-	var files, archive bytes.Buffer
-	w := tar.NewWriter(&files)
-	err := errors.Join(
-		w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "cache/", Mode: 0o700, Uid: 101, Gid: 102}),
-		w.WriteHeader(&tar.Header{Name: "cache/program", Mode: 0o4755, Uid: 101, Gid: 102}), w.Close())
-	layer, layerErr := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil })
-	base, baseErr := tarball.ImageFromPath(rig.ToolboxArchive(t), new(name.MustParseReference(rig.Toolbox).(name.Tag)))
-	if err := errors.Join(err, layerErr, baseErr); err != nil {
-		t.Fatal(err)
-	}
-	image, err := mutate.AppendLayers(base, layer)
-	if err == nil {
-		err = tarball.Write(name.MustParseReference("owned:1"), image, &archive)
-	}
-	load := c.Command("coracle", "image", "load")
-	load.Stdin = &archive
-	if out, loadErr := load.CombinedOutput(); err != nil || loadErr != nil {
-		t.Fatalf("%v, %v: %s", err, loadErr, out)
-	}
-}
-
 // wantNoStragglers checks that a container takes its processes along, though their PID namespace lives on.
 func wantNoStragglers(t *testing.T, ns *rig.Namespace) {
-	leaver := fmt.Sprintf("initContainers: [{name: leaver, image: %q, args: [detach, sleep, 9h, ;, ps]}]", rig.Toolbox)
+	leaver := fmt.Sprintf("initContainers: [{name: leaver, image: %q, args: [background, sleep, 9h, ;, ps]}]", rig.Toolbox)
 	runToolbox(ns, "sharing", "shareProcessNamespace: true, "+leaver, "")
 	ns.AwaitOutput("toolbox sleep 9h", "logs", "sharing", "-c", "leaver")
 	wantExec(t, ns, "sharing", "ps", `^1 /pause\n\d+ toolbox sleep\n\d+ toolbox ps$`)
@@ -105,7 +77,9 @@ func TestAUserWithOneIDIsToldWhatFailsAndThenGainsMore(t *testing.T) {
 	c.Run(t, "coracle", "image", "remove", "toolbox:1", "toolbox:2") // an empty home takes any ids
 	withoutMappers := []string{"PATH=/nowhere"}
 	c.Env = withoutMappers
-	loadOwnedImage(t, c)
+	loadToolboxWith(t, c, "owned:1", "",
+		it.Entry{Header: tar.Header{Typeflag: tar.TypeDir, Name: "cache/", Mode: 0o700, Uid: 101, Gid: 102}},
+		it.Entry{Header: tar.Header{Name: "cache/program", Mode: 0o4755, Uid: 101, Gid: 102}})
 	wantSaid(t, c, `"check": "subordinate-ids",\s+"status": "warning"`, "coracle", "doctor", "-o", "json")
 	upSaying(t, c, `(?s)Warning: the cluster has one user id, because newuidmap and newgidmap are not installed.*runAsUser.*nginx`)
 	ns := c.Namespace(t)

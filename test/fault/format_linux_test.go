@@ -100,7 +100,7 @@ func toolsDir(c *rig.Cluster) string {
 // giveTools puts the toolbox on the node. It is too large to keep in a fixture.
 func giveTools(t *testing.T, c *rig.Cluster) {
 	check(t, os.MkdirAll(toolsDir(c), 0o755))
-	c.Run(t, "cp", strings.TrimSuffix(rig.ToolboxArchive(t), ".tar"), toolsDir(c))
+	c.Run(t, "cp", rig.ToolboxProgram(t), filepath.Join(toolsDir(c), "toolbox"))
 }
 
 func awaitFixturePod(t *testing.T, c *rig.Cluster, restarts int32) {

@@ -94,6 +94,7 @@ func processes(t *testing.T, c *rig.Cluster) (family []procfs.ProcStat) {
 // realContainers asks the kernel: each process that is not a part has its container's ID as its cgroup's name.
 func realContainers(t *testing.T, c *rig.Cluster) (ids []string) {
 	t.Helper()
+	rig.Need(t, rig.Limits)
 	own := parts(t, c)
 	for _, stat := range processes(t, c) {
 		proc, err := procfs.NewProc(stat.PID)

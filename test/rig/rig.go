@@ -69,6 +69,12 @@ func Program(t testing.TB) string {
 	return must(t, buildProgram)
 }
 
+// ToolboxProgram returns the path of the built test/toolbox.
+func ToolboxProgram(t testing.TB) string {
+	t.Helper()
+	return must(t, compileToolbox)
+}
+
 // ToolboxArchive returns the path of Toolbox, as `docker save` would write it.
 func ToolboxArchive(t testing.TB) string {
 	t.Helper()
@@ -91,11 +97,15 @@ var buildProgram = sync.OnceValues(func() (string, error) {
 	return build("cmd/coracle")
 })
 
-var buildToolbox = sync.OnceValues(func() (string, error) {
-	program, err := os.Getenv("CORACLE_TOOLBOX"), error(nil)
-	if program == "" {
-		program, err = build("test/toolbox", "CGO_ENABLED=0")
+var compileToolbox = sync.OnceValues(func() (string, error) {
+	if program := os.Getenv("CORACLE_TOOLBOX"); program != "" {
+		return filepath.Abs(program)
 	}
+	return build("test/toolbox", "CGO_ENABLED=0")
+})
+
+var buildToolbox = sync.OnceValues(func() (string, error) {
+	program, err := compileToolbox()
 	if err != nil {
 		return "", err
 	}

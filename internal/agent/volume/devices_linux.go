@@ -8,15 +8,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/moby/sys/devices"
 	device "github.com/opencontainers/cgroups/devices/config"
 	"golang.org/x/sys/unix"
+
+	"github.com/coracle/coracle/internal/linux/hostdev"
 )
 
 // makeDevices gives a node that has a tree of its own a /dev: the machine's devices, in a directory
 // that pods can change with no harm to the machine. A container's cgroup still says which it may open.
 func makeDevices(dir string) error {
-	found, err := devices.HostDevices()
+	found, err := hostdev.List()
 	if err != nil {
 		return fmt.Errorf("list the machine's devices: %w", err)
 	}

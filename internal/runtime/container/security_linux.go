@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/moby/sys/capability"
-	"github.com/moby/sys/devices"
 	device "github.com/opencontainers/cgroups/devices/config"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/coracle/coracle/internal/linux/hostdev"
 	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/runtime/container/seccomp"
 	"github.com/coracle/coracle/internal/textfile"
@@ -82,9 +82,7 @@ func devicesOf(privileged bool) (files []*device.Device, rules []*device.Rule, e
 	all := &device.Rule{Type: device.WildcardDevice, Major: device.Wildcard, Minor: device.Wildcard, Permissions: "rwm", Allow: privileged}
 	rules = []*device.Rule{all}
 	if privileged {
-		if files, err = devices.HostDevices(); errors.Is(err, fs.ErrPermission) { // without root, and a part of /dev is closed to the user
-			files, _, err = devicesOf(false)
-		}
+		files, err = hostdev.List()
 		return slices.DeleteFunc(files, func(d *device.Device) bool { return d.Path == "/dev/ptmx" }), rules, err
 	}
 	for _, d := range usualDevices() {
