@@ -22,6 +22,7 @@ func init() {
 	usual := debug.SetGCPercent(startingGCPercent)
 	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual) // runs after the first collection
 	time.AfterFunc(settleAfter, func() {
+		runtime.GC() // pools are emptied, and stacks shrunk, over two collections
 		debug.FreeOSMemory()
 		releaseProgramPages()
 	})

@@ -61,8 +61,21 @@ func enforceable(r *cgroups.Resources) *cgroups.Resources {
 	return r
 }
 
+// hierarchies holds the top of each cgroup hierarchy. On v1, finding them costs more than making a cgroup in each.
+var hierarchies = sync.OnceValues(func() (cgroup.Group, error) {
+	top, err := manager.New(&cgroups.Cgroup{Path: "/", Resources: &cgroups.Resources{SkipDevices: true}})
+	if err != nil {
+		return nil, err
+	}
+	return top.GetPaths(), nil
+})
+
 func openCgroup(path string) (cgroups.Manager, error) {
-	return manager.New(&cgroups.Cgroup{Path: path, Resources: &cgroups.Resources{SkipDevices: true}})
+	top, err := hierarchies()
+	if err != nil {
+		return nil, err
+	}
+	return manager.NewWithPaths(&cgroups.Cgroup{Path: path, Resources: &cgroups.Resources{SkipDevices: true}}, top.Child(path))
 }
 
 func makeCgroup(path string, resources *cgroups.Resources) error {

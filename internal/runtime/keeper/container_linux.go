@@ -8,6 +8,7 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -19,10 +20,6 @@ import (
 func (k *keeper) startContainer(p *process) error {
 	id := p.state.ID
 	spec, err := k.layout.ReadSpec(id)
-	if err != nil {
-		return err
-	}
-	cgroup, err := manager.New(spec.Config.Cgroups)
 	if err != nil {
 		return err
 	}
@@ -48,8 +45,7 @@ func (k *keeper) startContainer(p *process) error {
 				slog.Error("End what a container left running", "id", id, "err", err)
 			}
 		}
-		kills, _ := cgroup.OOMKillCount() // a start that failed leaves no cgroup
-		state.OOMKilled = kills > 0 && state.ExitCode != 0
+		state.OOMKilled = state.ExitCode != 0 && ranOutOfMemory(spec.Config.Cgroups)
 		// This also kills what the container left behind in a shared PID namespace.
 		if err := container.Destroy(); err != nil {
 			slog.Error("Clean up after a container", "id", id, "err", err)
@@ -80,6 +76,15 @@ func (k *keeper) startContainer(p *process) error {
 		}
 	}
 	return container.Exec()
+}
+
+func ranOutOfMemory(config *cgroups.Cgroup) bool {
+	group, err := manager.New(config)
+	if err != nil {
+		return false
+	}
+	kills, _ := group.OOMKillCount() // a start that failed leaves no cgroup
+	return kills > 0
 }
 
 // checkConfined makes sure that a process has a seccomp filter beyond any that it inherited.
