@@ -36,8 +36,8 @@ const (
 // renewed its lease after it.
 func (c Cluster) awaitCluster(ctx context.Context, described *spec.Cluster, before control.State, since time.Time) error {
 	return c.await(ctx, described, before, func(ctx context.Context, w *watcher) error {
-		accounts := w.watch(ctx, w.client.CoreV1().RESTClient(), "serviceaccounts", metav1.NamespaceDefault, &corev1.ServiceAccount{})
-		configMaps := w.watch(ctx, w.client.CoreV1().RESTClient(), "configmaps", metav1.NamespaceDefault, &corev1.ConfigMap{})
+		accounts := w.watch(ctx, w.client.CoreV1().RESTClient(), "serviceaccounts", metav1.NamespaceDefault, "default", &corev1.ServiceAccount{})
+		configMaps := w.watch(ctx, w.client.CoreV1().RESTClient(), "configmaps", metav1.NamespaceDefault, "kube-root-ca.crt", &corev1.ConfigMap{})
 		nodes := w.watchNodes(ctx)
 		err := w.until(ctx, func() string {
 			if !has(accounts, "default/default") || !has(configMaps, "default/kube-root-ca.crt") {
@@ -140,7 +140,12 @@ type watcher struct {
 	running sync.WaitGroup
 }
 
-func (w *watcher) watch(ctx context.Context, client cache.Getter, resource, namespace string, kind runtime.Object) cache.Store {
+// watch follows the object of this name, or all if it is empty.
+func (w *watcher) watch(ctx context.Context, client cache.Getter, resource, namespace, name string, kind runtime.Object) cache.Store {
+	selector := fields.Everything()
+	if name != "" {
+		selector = fields.OneTermEqualSelector(metav1.ObjectNameField, name)
+	}
 	poke := func(any) {
 		select {
 		case w.changed <- struct{}{}:
@@ -148,7 +153,7 @@ func (w *watcher) watch(ctx context.Context, client cache.Getter, resource, name
 		}
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, namespace, fields.Everything()),
+		ListerWatcher: cache.NewListWatchFromClient(client, resource, namespace, selector),
 		ObjectType:    kind,
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: poke, UpdateFunc: func(_, cur any) { poke(cur) }},
 	})
@@ -180,8 +185,8 @@ type nodeView struct{ nodes, leases cache.Store }
 
 func (w *watcher) watchNodes(ctx context.Context) nodeView {
 	return nodeView{
-		nodes:  w.watch(ctx, w.client.CoreV1().RESTClient(), "nodes", "", &corev1.Node{}),
-		leases: w.watch(ctx, w.client.CoordinationV1().RESTClient(), "leases", corev1.NamespaceNodeLease, &coordinationv1.Lease{}),
+		nodes:  w.watch(ctx, w.client.CoreV1().RESTClient(), "nodes", "", "", &corev1.Node{}),
+		leases: w.watch(ctx, w.client.CoordinationV1().RESTClient(), "leases", corev1.NamespaceNodeLease, "", &coordinationv1.Lease{}),
 	}
 }
 

@@ -115,10 +115,11 @@ func (c Cluster) client(described *spec.Cluster) (kubernetes.Interface, error) {
 		return nil, err
 	}
 	return kubernetes.NewForConfig(&rest.Config{
-		Host:            admin.Server,
-		TLSClientConfig: rest.TLSClientConfig{CAData: admin.CA, CertData: admin.Cert, KeyData: admin.Key},
-		ContentConfig:   rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
-		Proxy:           http.ProxyURL(nil),
-		QPS:             -1,
+		Host:               admin.Server,
+		TLSClientConfig:    rest.TLSClientConfig{CAData: admin.CA, CertData: admin.Cert, KeyData: admin.Key},
+		ContentConfig:      rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		Proxy:              http.ProxyURL(nil),
+		QPS:                -1,
+		DisableCompression: true,
 	})
 }

@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"context"
-	"time"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

@@ -91,7 +91,7 @@ func embeddedConfig(dir string) config.ServerConfig {
 		// A lone member has nobody to send heartbeats to, so its clock can tick slowly.
 		TickMs: 1000, ElectionTicks: 60,
 		// Entries since the last snapshot are replayed at each start.
-		SnapshotCount: 1000, SnapshotCatchUpEntries: 100, MaxSnapFiles: 2, MaxWALFiles: 2,
+		SnapshotCount: 1000, SnapshotCatchUpEntries: 100, MaxSnapFiles: 2, MaxWALFiles: 1,
 		// The log makes a write durable, so the database behind it can commit at leisure.
 		BackendBatchInterval: time.Second, BackendFreelistType: bbolt.FreelistMapType, QuotaBackendBytes: 8 << 30,
 		MaxRequestBytes: maxObjectBytes, MaxTxnOps: 128,

@@ -35,7 +35,8 @@ func clientConfigThrough(dir spec.Dir, id pki.Identity, dial func(ctx context.Co
 		Transport: certificate.Transport(&http.Transport{
 			TLSClientConfig: &tls.Config{RootCAs: secrets.Cluster.Pool()}, TLSHandshakeTimeout: 10 * time.Second,
 			DialContext: dial, IdleConnTimeout: 90 * time.Second,
-			ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+			DisableCompression: true, // within one machine it only costs time
+			ForceAttemptHTTP2:  true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		}),
 		ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
 		QPS:           -1,
