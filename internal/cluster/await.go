@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,11 +26,18 @@ import (
 	"github.com/coracle/coracle/internal/nodestatus"
 )
 
-const (
-	readyPatience = 3 * time.Minute
-	// failuresToGiveUp is how often a part may die while a command waits for it.
-	failuresToGiveUp = 3
-)
+// failuresToGiveUp is how often a part may die while a command waits for it.
+const failuresToGiveUp = 3
+
+// readyPatience is how long a command waits for parts to start. An emulated machine needs CORACLE_WAIT.
+func readyPatience() (time.Duration, error) {
+	text := cmp.Or(os.Getenv("CORACLE_WAIT"), "3m")
+	patience, err := time.ParseDuration(text)
+	if err != nil || patience <= 0 {
+		return 0, fmt.Errorf("CORACLE_WAIT is a duration such as 10m, not %q", text)
+	}
+	return patience, nil
+}
 
 // awaitCluster waits until a pod can be created and will run on any node. A
 // stored Ready condition may be from before since, so each node must also have
@@ -80,11 +88,15 @@ func (c Cluster) await(ctx context.Context, described *spec.Cluster, before cont
 	if err != nil {
 		return err
 	}
+	patience, err := readyPatience()
+	if err != nil {
+		return err
+	}
 	w := &watcher{client: client, changed: make(chan struct{}, 1)}
 	defer w.running.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	ctx, cancel := context.WithTimeoutCause(ctx, readyPatience, fmt.Errorf("gave up after %v; the logs are named by: %s", readyPatience, c.Command("status")))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v, which CORACLE_WAIT can lengthen; the logs are named by: %s", patience, c.Command("status")))
 	defer cancel()
 	w.running.Go(func() { fail(c.watchParts(ctx, before)) })
 	return wait(ctx, w)

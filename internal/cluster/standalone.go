@@ -68,6 +68,10 @@ func (c Cluster) launch(ctx context.Context, described *spec.Cluster, api *net.T
 // startStandalone returns once the process answers on its control socket. It
 // starts no others, so it needs no copy of the program.
 func (c Cluster) startStandalone(ctx context.Context) error {
+	patience, err := readyPatience()
+	if err != nil {
+		return err
+	}
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -84,7 +88,7 @@ func (c Cluster) startStandalone(ctx context.Context) error {
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
-	ctx, cancel := context.WithTimeout(ctx, readyPatience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		if _, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look}); err == nil {
