@@ -13,7 +13,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -120,6 +119,9 @@ func decode(node *yaml.Node, into any) error {
 		return err
 	}
 	text, err := textfile.JSON(node)
+	if err == nil {
+		err = checkExponents(text, into)
+	}
 	var unknown []error
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(text, into)
@@ -142,22 +144,3 @@ var wrongType = sync.OnceValue(func() *regexp.Regexp {
 })
 
 var jsonTypes = map[string]string{"object": "a mapping", "array": "a list", "string": "text", "number": "that number", "bool": "true or false"}
-
-// checkQuantities finds the line of a bad request or limit, which the decoder's error does not name.
-func checkQuantities(node *yaml.Node) error {
-	for _, list := range []*yaml.Node{child(node, "resources.requests"), child(node, "resources.limits")} {
-		for i := 1; list != nil && list.Kind == yaml.MappingNode && i < len(list.Content); i += 2 {
-			if value := list.Content[i]; value.ShortTag() != "!!null" {
-				if _, err := resource.ParseQuantity(strings.TrimSpace(value.Value)); err != nil {
-					return fmt.Errorf("line %d: %s is %q, which is not a quantity such as 500m or 1Gi", list.Content[i-1].Line, list.Content[i-1].Value, value.Value)
-				}
-			}
-		}
-	}
-	for _, inner := range node.Content {
-		if err := checkQuantities(inner); err != nil {
-			return err
-		}
-	}
-	return nil
-}

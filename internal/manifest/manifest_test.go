@@ -59,12 +59,15 @@ func TestWorkloads(t *testing.T) {
 		edit("    image", "     image"):       "line 8: mapping values are not allowed",
 		edit("    resources:\n      requests:\n        cpu", "  resource:\n    requests:\n      cpu"): `line 9: unknown field "spec.resource"; check its spelling and its indentation`,
 		edit("      requests:\n        cpu", "    requests:\n      cpu"):                              `line 10: unknown field "spec.containers[0].requests"`,
-		edit("  - name", "    name"):                 "line 6: spec.containers cannot be a mapping",
-		edit("250m", "1 core"):                       `line 11: cpu is "1 core", which is not a quantity`,
-		edit("250m", "-1"):                           "line 11: spec.containers[0].resources.requests[cpu]: Invalid value",
-		pod + "        cpu: 1\n":                     `line 12: "cpu" is set on line 11 already`,
-		"{apiVersion: apps/v1, kind: Deployment}":    "line 1: Deployment unnamed has no spec.template",
-		"{apiVersion: v1, kind: Pod, spec: &a [*a]}": "line 1: the anchor &a contains itself",
+		edit("  - name", "    name"):   "line 6: spec.containers cannot be a mapping",
+		edit("250m", "1 core"):         `line 11: cpu is "1 core", which is not a quantity`,
+		edit("250m", "'1e-999999999'"): `line 11: cpu is "1e-999999999", which is not a quantity`,
+		pod + "  volumes: [{name: v, emptyDir: {sizeLimit: '1e-999999999'}}]": "line 1: a quantity in this object is out of all range",
+		edit("name: web", "name: '12e45678'"):                                 "Pod /12e45678 250m",
+		edit("250m", "-1"):                                                    "line 11: spec.containers[0].resources.requests[cpu]: Invalid value",
+		pod + "        cpu: 1\n":                                              `line 12: "cpu" is set on line 11 already`,
+		"{apiVersion: apps/v1, kind: Deployment}":                             "line 1: Deployment unnamed has no spec.template",
+		"{apiVersion: v1, kind: Pod, spec: &a [*a]}":                          "line 1: the anchor &a contains itself",
 	} {
 		if got := describe(text); !strings.HasPrefix(got, want) {
 			t.Errorf("%q:\ngot  %s\nwant %s", text, got, want)
