@@ -47,6 +47,8 @@ func (t *target) connect(ctx context.Context) (c *view.Cluster, namespace string
 	config, err := loader.ClientConfig()
 	if err == nil {
 		namespace, _, err = loader.Namespace()
+	} else if clientcmd.IsEmptyConfig(err) {
+		err = rules.WhyEmpty(t.context)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("read the kubeconfig: %w", err)

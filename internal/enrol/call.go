@@ -2,6 +2,7 @@ package enrol
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -100,11 +102,8 @@ func HostPort(text string) (string, error) {
 	if err != nil || parsed.Host == "" && parsed.Scheme != "https" && parsed.Scheme != "http" {
 		parsed, err = url.Parse("https://" + text)
 	}
-	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || parsed.User != nil || parsed.RawQuery != "" || len(parsed.Path) > 1 {
+	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || strings.ContainsAny(parsed.Hostname(), "[]") || parsed.User != nil || parsed.RawQuery != "" || len(parsed.Path) > 1 {
 		return "", errors.New("the server's URL must look like https://HOST:6443")
 	}
-	if parsed.Port() == "" {
-		return net.JoinHostPort(parsed.Hostname(), "6443"), nil
-	}
-	return parsed.Host, nil
+	return net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), "6443")), nil
 }

@@ -17,7 +17,7 @@ func FuzzParseToken(f *testing.F) {
 }
 
 func FuzzHostPort(f *testing.F) {
-	for _, text := range []string{"https://server.invalid:6443/", "server.invalid", "[::1]:1"} {
+	for _, text := range []string{"https://server.invalid:6443/", "server.invalid", "[::1]:1", "]", "a:b:1"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -128,6 +128,9 @@ func describeValue(node *yaml.Node) string {
 	case yaml.SequenceNode:
 		return "a list"
 	default:
+		if node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0 {
+			return fmt.Sprintf("%.60q in quotes, which make it text", node.Value)
+		}
 		return fmt.Sprintf("%.60q", node.Value)
 	}
 }

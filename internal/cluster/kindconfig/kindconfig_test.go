@@ -82,15 +82,16 @@ func TestParseWarnsOfWhatIsNotActedOn(t *testing.T) {
 func TestParseNamesTheFileLineAndCause(t *testing.T) {
 	flood := header + "nodes:\n- &n {extraPortMappings: [&p {containerPort: 1}" + strings.Repeat(", *p", 999) + "]}\n" + strings.Repeat("- *n\n", 999)
 	for text, want := range map[string]string{
-		"# nothing\n":                  "it is empty",
-		"kind: Pod\napiVersion: v1":    `line 1: want "kind: Cluster"`,
-		"- a":                          "line 1: the config: want keys and values, and found a list",
-		header + "---\n" + header:      "line 3: a cluster config is one YAML document",
-		header + "nodes:\n\t- role: x": "line 4: found character that cannot start any token",
-		header + "name: a\nname: b":    `line 4: "name" is set on line 3 already`,
-		header + "name: My_Lab":        `line 3: name: "My_Lab" cannot be a name`,
-		header + "nodes: 3":            `line 3: nodes: want a list, and found "3"`,
-		flood:                          "line 29: its aliases expand past the limit",
+		"# nothing\n":                                "it is empty",
+		"kind: Pod\napiVersion: v1":                  `line 1: want "kind: Cluster"`,
+		"- a":                                        "line 1: the config: want keys and values, and found a list",
+		header + "---\n" + header:                    "line 3: a cluster config is one YAML document",
+		header + "nodes:\n\t- role: x":               "line 4: found character that cannot start any token",
+		header + "name: a\nname: b":                  `line 4: "name" is set on line 3 already`,
+		header + "name: My_Lab":                      `line 3: name: "My_Lab" cannot be a name`,
+		header + "networking: {apiServerPort: '80'}": `line 3: networking.apiServerPort: want a whole number, and found "80" in quotes`,
+		header + "nodes: 3":                          `line 3: nodes: want a list, and found "3"`,
+		flood:                                        "line 29: its aliases expand past the limit",
 
 		header + "nodes:\n- rol: worker":                                                     "line 4: nodes[0].rol: kind has no such setting; here it has extraMounts,",
 		header + "nodes:\n- <<: {rol: worker}":                                               "line 4: nodes[0].rol: kind has no such setting",

@@ -122,8 +122,11 @@ func parse(data []byte) (*yaml.Node, error) {
 		return nil, fmt.Errorf("line %d: a kubeconfig is one YAML document, and a second starts here", documents[1].Line)
 	}
 	root := documents[0].Content[0]
-	if kind := get(root, "kind"); root.Kind != yaml.MappingNode || kind != nil && kind.Value != "Config" {
-		return nil, errors.New("it is not a kubeconfig")
+	if root.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("line %d: it is not a kubeconfig, which has keys such as clusters and contexts", root.Line)
+	}
+	if kind := get(root, "kind"); kind != nil && kind.Value != "Config" {
+		return nil, fmt.Errorf("line %d: it is not a kubeconfig: its kind is %.60q, not Config", kind.Line, kind.Value)
 	}
 	for _, section := range sections {
 		if list := get(root, section); list != nil && list.Kind != yaml.SequenceNode && list.ShortTag() != "!!null" {

@@ -98,7 +98,7 @@ func TestAddAgainKeepsTheNamespace(t *testing.T) {
 
 func TestAFileThatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: b\n  c: d\n": "line 2", "kind: Pod\n": "not a kubeconfig", "users: me\n": "line 1: users is not a list", "a: 1\n---\nb: 2\n": "a second starts",
+		"a: b\n  c: d\n": "line 2", "kind: Pod\n": `not a kubeconfig: its kind is "Pod"`, "users: me\n": "line 1: users is not a list", "a: 1\n---\nb: 2\n": "a second starts",
 	} {
 		path := fileWith(t, text)
 		if err := Add(path, entry); err == nil || !strings.Contains(err.Error(), want) || contents(t, path) != text {

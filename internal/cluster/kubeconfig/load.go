@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -42,6 +43,26 @@ func (l Loader) Load() (*api.Config, error) {
 		maps.Copy(merged.AuthInfos, config.AuthInfos)
 	}
 	return merged, nil
+}
+
+// WhyEmpty says why a context, or else the current one, leads to no server. client-go says only that there is no configuration.
+func (l Loader) WhyEmpty(context string) error {
+	config, err := l.Load()
+	if err != nil {
+		return err
+	}
+	files := strings.Join(l.GetLoadingPrecedence(), ", ")
+	context = cmp.Or(context, config.CurrentContext)
+	switch chosen := config.Contexts[context]; {
+	case len(config.Contexts) == 0:
+		return fmt.Errorf("there is no context in %s", files)
+	case chosen == nil:
+		return fmt.Errorf("no context is current in %s; choose one with --context", files)
+	case config.Clusters[chosen.Cluster] == nil:
+		return fmt.Errorf("the context %q names the cluster %q, which is not in %s", context, chosen.Cluster, files)
+	default:
+		return clientcmd.ErrEmptyConfig
+	}
 }
 
 func load(path string) (*api.Config, error) {

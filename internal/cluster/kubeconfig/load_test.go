@@ -48,6 +48,22 @@ func TestSeveralFilesMergeAsInKubectl(t *testing.T) {
 	}
 }
 
+func TestAKubeconfigThatLeadsNowhereSaysWhy(t *testing.T) {
+	const current = "current-context: a\ncontexts: [{name: a, context: {cluster: b}}]\n"
+	for text, want := range map[string]string{
+		"":      "there is no context in",
+		users:   "no context is current",
+		current: `the context "a" names the cluster "b", which is not in`,
+	} {
+		t.Setenv("KUBERNETES_SERVICE_HOST", "") // or a test in a pod would fall back on that cluster
+		loader := NewLoader(fileWith(t, text))
+		_, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, &clientcmd.ConfigOverrides{}).ClientConfig()
+		if why := loader.WhyEmpty(""); !clientcmd.IsEmptyConfig(err) || !strings.Contains(why.Error(), want) {
+			t.Errorf("%q: client-go says %v, and we say %v; want %q", text, err, why, want)
+		}
+	}
+}
+
 func saved(t *testing.T, config *api.Config) []byte {
 	data, err := clientcmd.Write(*config)
 	check(t, err)

@@ -120,3 +120,16 @@ func TestBadProfilesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// FuzzCompile holds that a profile which is accepted gives a whole program, whose jumps stay inside it.
+func FuzzCompile(f *testing.F) {
+	f.Add(`{"defaultAction": "SCMP_ACT_ERRNO", "defaultErrnoRet": 38, "syscalls": [{"names": ["kill", "read"], "action": "SCMP_ACT_ALLOW",
+		"args": [{"index": 1, "value": 9, "valueTwo": 1, "op": "SCMP_CMP_MASKED_EQ"}]}]}`)
+	f.Fuzz(func(t *testing.T, profile string) {
+		if filter, err := Compile([]byte(profile), nil); err == nil {
+			if verdict := decideOn(t, filter, 0, unix.SYS_KILL); verdict == allowed {
+				t.Errorf("a call of an unknown architecture gets past %s", profile)
+			}
+		}
+	})
+}
