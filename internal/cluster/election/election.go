@@ -105,7 +105,7 @@ func (e *Election) leads() bool {
 }
 
 // Fence refuses the writes of a server that does not lead. One that wakes from
-// a long pause would otherwise act for as long as the library takes to notice.
+// a long pause would otherwise act in the moment before it notices.
 func (e *Election) Fence(next http.RoundTripper) http.RoundTripper { return fenced{e, next} }
 
 type fenced struct {
@@ -154,7 +154,19 @@ func (e *Election) stand(ctx context.Context, lead func(context.Context) error) 
 	case term := <-terms:
 		klog.FromContext(ctx).Info("This server now runs the scheduler and the controllers")
 		defer klog.FromContext(ctx).Info("This server no longer runs the scheduler and the controllers")
+		electing.Go(func() { e.awaitLapse(term); cancel() })
 		return lead(term)
+	}
+}
+
+// awaitLapse returns once this server may no longer act, which the library can take another renewDeadline to conclude.
+func (e *Election) awaitLapse(term context.Context) {
+	for e.leads() {
+		select {
+		case <-term.Done():
+			return
+		case <-time.After(time.Second):
+		}
 	}
 }
 

@@ -131,6 +131,19 @@ func TestLeaderThatIsCutOffStopsBeforeAnotherStartsAndCanLeadAgain(t *testing.T)
 	})
 }
 
+func TestLeaderStopsOnSeeingAnotherHolder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, _ := contest(t)
+		first.Lock()
+		first.lease.Spec.HolderIdentity, first.lease.ResourceVersion = new("127.0.0.1:3_other"), "changed"
+		first.Unlock()
+		time.Sleep(2 * retryPeriod)
+		if first.acting.Load() || first.mayWrite() {
+			t.Error("it goes on")
+		}
+	})
+}
+
 func TestDeletingTheLeaseMakesNoSecondLeader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		first, second := contest(t)
