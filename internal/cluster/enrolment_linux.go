@@ -85,7 +85,9 @@ func (m Machine) checkStanding(ctx context.Context, member *enrol.Member, o Join
 
 func (m Machine) resume(member *enrol.Member, first spec.Node, o JoinOptions) error {
 	grant := member.Grant()
-	if err := overlay.Check(m.network(grant)); err != nil {
+	if err := overlay.Check(m.network(grant)); errors.Is(err, overlay.ErrNoAddress) {
+		return fmt.Errorf("resume as node %s: %w; if the address has changed for good, join with --address and a token", grant.Name, err)
+	} else if err != nil {
 		return fmt.Errorf("resume as node %s: %w", grant.Name, err)
 	}
 	given := o.Settings.Node

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,6 +21,7 @@ import (
 	"github.com/coracle/coracle/internal/filelock"
 	it "github.com/coracle/coracle/internal/runtime/image/imagetest"
 	"github.com/coracle/coracle/internal/testenv"
+	"github.com/coracle/coracle/test/rig"
 )
 
 func (m *machines) faults(t *testing.T) {
@@ -116,12 +119,40 @@ func (m *machines) checkUndisturbed(t *testing.T, before []corev1.Pod) {
 
 func (m *machines) noServer(t *testing.T) {
 	before := m.app(t, m.nodes)
+	m.apply(t, `
+apiVersion: v1
+kind: Pod
+metadata: {name: mortal}
+spec:
+  nodeName: node0
+  volumes: [{name: desk, hostPath: {path: %s}}]
+  containers:
+  - name: main
+    image: %s
+    args: [write, /desk/state, alive, ";", await, /desk/die, ";", rm, /desk/die, ";", exit, "1"]
+    volumeMounts: [{name: desk, mountPath: /desk}]`, m.desk.Home(), rig.Toolbox)
+	onDesk := func(name string) string { return filepath.Join(string(m.desk.Home()), name) }
+	mortal := func() (string, error) {
+		state, err := os.ReadFile(onDesk("state"))
+		return string(state), err
+	}
+	awaitText(t, "alive", mortal)
 	for _, server := range m.servers {
 		server.Kill()
 	}
 	for _, node := range m.nodes {
 		awaitText(t, "No server is ready; the containers keep running", func() (string, error) { return node.Output(), nil })
 	}
+	it.Check(t, errors.Join(os.Remove(onDesk("state")), os.WriteFile(onDesk("die"), nil, 0o644)))
+	awaitText(t, "alive", mortal)
+	awaitText(t, "10.96.0.1", func() (string, error) {
+		resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return m.nodes[0].Dial(ctx, network, "10.96.0.10:53")
+		}}
+		addresses, err := resolver.LookupHost(t.Context(), "kubernetes.default.svc.cluster.local.")
+		return strings.Join(addresses, " "), err
+	})
+
 	node := m.nodes[1]
 	it.Check(t, node.Cmd.Process.Signal(syscall.SIGTERM))
 	if <-node.Ended(); !node.Cmd.ProcessState.Success() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/internal/cluster/supervisor"
+	"github.com/coracle/coracle/internal/network/iface"
 	it "github.com/coracle/coracle/internal/runtime/image/imagetest"
 	"github.com/coracle/coracle/test/rig"
 )
@@ -112,6 +114,24 @@ func leaveAndCompare(t *testing.T, node *machine) (said string) {
 		}
 	}
 	return string(out)
+}
+
+// newAddress moves a node to a new address of its host.
+func (m *machines) newAddress(t *testing.T) {
+	node, address := m.nodes[1], netip.MustParseAddr("192.0.2.101")
+	node.Kill()
+	old := stateOf(t, node.Host)
+	it.Check(t, node.Do(func() error { _, err := iface.Up("eth0", address); return err }))
+	for key, value := range stateOf(t, node.Host) {
+		if _, had := old[key]; !had && strings.Contains(key, address.String()) {
+			node.before[key] = value
+		}
+	}
+	m.network.Route(t, netip.PrefixFrom(address, 32), node.Host)
+	refused(t, node.Host, "needs a token to change it", "join", "--address", address.String())
+	node.Address, node.Process = address, node.Start("coracle", "join", m.api().url(6443), "--token", m.token, "--address", address.String())
+	m.awaitKubectl(t, address.String(), "get", "node", node.Hostname, "-o", "jsonpath={.status.addresses}")
+	m.awaitAnswers(t, m.nodes, m.nodes)
 }
 
 func (m *machines) leave(t *testing.T) {

@@ -79,7 +79,7 @@ func TestRealMachines(t *testing.T) {
 	m.deployApp(t)
 	t.Run("use", m.use)
 	t.Run("bad input", m.badInput)
-	if t.Run("faults", m.faults) && t.Run("no server", m.noServer) && t.Run("dead parts", m.deadParts) {
+	if t.Run("faults", m.faults) && t.Run("no server", m.noServer) && t.Run("dead parts", m.deadParts) && t.Run("new address", m.newAddress) {
 		t.Run("leave", m.leave)
 	}
 }

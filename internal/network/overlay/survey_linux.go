@@ -18,6 +18,9 @@ import (
 // minimumMTU is the packet size that every IPv4 host must take.
 const minimumMTU = 576
 
+// ErrNoAddress is followed by the address that the node was to have.
+var ErrNoAddress = errors.New("no link of this machine has the IPv4 address")
+
 // SourceFor is the address that this machine would reach a server from. It sends nothing.
 func SourceFor(server netip.Addr) (netip.Addr, error) {
 	routes, err := netlink.RouteGet(server.AsSlice())
@@ -77,7 +80,7 @@ func findUnderlay(address netip.Addr, record string) (netlink.Link, error) {
 		}
 		return link, nil
 	}
-	return nil, fmt.Errorf("no link of this machine has the IPv4 address %s", address)
+	return nil, fmt.Errorf("%w %s", ErrNoAddress, address)
 }
 
 // owner is the alias of the tunnel's link, which the kernel cuts at 255 bytes.
