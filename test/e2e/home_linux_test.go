@@ -23,7 +23,7 @@ import (
 	"github.com/coracle/coracle/test/rig"
 )
 
-// loadToolboxWith loads an image that is the toolbox, with a user and one more layer, from a compressed file with a Korean name.
+// loadToolboxWith loads an image that is the toolbox, with a user and one more layer.
 func loadToolboxWith(t *testing.T, c *rig.Cluster, tag, user string, entries ...it.Entry) {
 	image, err := tarball.ImageFromPath(rig.ToolboxArchive(t), new(name.MustParseReference(rig.Toolbox).(name.Tag)))
 	it.Check(t, err)
@@ -61,6 +61,10 @@ func TestAClusterWorksInAnyHomeAndKeepsItPrivate(t *testing.T) {
 	setuid := it.File("bin/su", "")
 	setuid.Mode = 0o4755
 	loadToolboxWith(t, c, rig.Toolbox, "", setuid)
+	archive := savedas.File(t, savedas.Gzip(t, it.Saved(t, map[string]v1.Image{"small:1": it.Holding(t, "x")})))
+	if out := c.Run(t, "coracle", "image", "load", archive); out != "Loaded small:1" {
+		t.Errorf("loading %s printed %q", archive, out)
+	}
 	shared := filepath.Dir(savedas.File(t, []byte("shared")))
 	config := fmt.Sprintf("kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\nnodes:\n- extraMounts: [{hostPath: %q, containerPath: \"/공유, a:b\"}]\n", shared)
 	c.Run(t, "coracle", "up", "--config", savedas.File(t, savedas.Text(t, config)["UTF-16LE"]))
@@ -103,7 +107,8 @@ func wantPrivate(t *testing.T, home string) {
 		if err == nil {
 			info, err = entry.Info()
 		}
-		if errors.Is(err, fs.ErrNotExist) { // the cluster is running
+		// The cluster is running, and overlayfs closes its work directories even to their owner.
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			return nil
 		} else if err != nil {
 			return err

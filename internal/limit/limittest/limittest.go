@@ -21,6 +21,9 @@ func Connections(t testing.TB, most int, dial func() (net.Conn, error), ask func
 					return err
 				}
 				defer conn.Close()
+				if tcp, ok := conn.(*net.TCPConn); ok {
+					_ = tcp.SetLinger(0) // or its port would be lost to other tests for a minute
+				}
 			}
 			return check()
 		}
