@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
+	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
@@ -28,9 +30,9 @@ func BenchmarkScheduling(b *testing.B) {
 				var early, late time.Duration
 				for range b.N {
 					c := rig.Start(b, "--workers", "0", "--simulated", strconv.Itoa(nodes))
-					ns := c.Namespace(b)
-					early += placePods(b, ns, rule, 0, 5*nodes)
-					late += placePods(b, ns, rule, 5*nodes, 10*nodes)
+					pods, model := c.Client.CoreV1().Pods(c.Namespace(b).Name), func(i int) *corev1.Pod { return podUnder(rule, i) }
+					early += placePods(b, pods, 0, 5*nodes, model)
+					late += placePods(b, pods, 5*nodes, 10*nodes, model)
 					c.Run(b, "coracle", "down")
 				}
 				b.ReportMetric(float64(10*nodes*b.N)/(early+late).Seconds(), "pods/s")
@@ -41,13 +43,14 @@ func BenchmarkScheduling(b *testing.B) {
 	}
 }
 
-func placePods(b *testing.B, ns *rig.Namespace, rule string, from, to int) time.Duration {
-	pods, batch := ns.Cluster.Client.CoreV1().Pods(ns.Name), strconv.Itoa(from)
+// placePods creates the pods that model makes for a range of numbers, and returns once a watch has shown them all bound.
+func placePods(b *testing.B, pods typed.PodInterface, from, to int, model func(i int) *corev1.Pod) time.Duration {
+	batch := strconv.Itoa(from)
 	before, err := pods.List(b.Context(), metav1.ListOptions{Limit: 1})
 	if err != nil {
 		b.Fatal(err)
 	}
-	// The server ends a watch that falls behind in a burst, so this one resumes.
+	// Upstream ends a watch that falls behind in a burst, so this one resumes.
 	bound, err := watchtools.NewRetryWatcherWithContext(b.Context(), before.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector, options.FieldSelector = "batch="+batch, "spec.nodeName!="
@@ -60,11 +63,13 @@ func placePods(b *testing.B, ns *rig.Namespace, rule string, from, to int) time.
 	defer bound.Stop()
 	began := time.Now()
 	var all errgroup.Group
-	const creators = 32
+	const creators = 64
 	for creator := range creators {
 		all.Go(func() error {
 			for i := from + creator; i < to; i += creators {
-				if _, err := pods.Create(b.Context(), podUnder(rule, i, batch), metav1.CreateOptions{}); err != nil {
+				pod := model(i)
+				pod.Name, pod.Labels = fmt.Sprint("pod-", i), labels.Merge(pod.Labels, labels.Set{"batch": batch})
+				if _, err := pods.Create(b.Context(), pod, metav1.CreateOptions{}); err != nil {
 					bound.Stop()
 					return err
 				}
@@ -87,11 +92,11 @@ func placePods(b *testing.B, ns *rig.Namespace, rule string, from, to int) time.
 	return took
 }
 
-func podUnder(rule string, i int, batch string) *corev1.Pod {
+func podUnder(rule string, i int) *corev1.Pod {
 	group := fmt.Sprint("group-", i/50)
 	peers := &metav1.LabelSelector{MatchLabels: map[string]string{"app": group}}
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i), Labels: map[string]string{"app": group, "batch": batch}},
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": group}},
 		Spec: corev1.PodSpec{
 			NodeSelector: map[string]string{simulated.Label: "true"},
 			Containers:   []corev1.Container{{Name: "c", Image: rig.Toolbox}},
