@@ -99,7 +99,7 @@ func (p *planner) next(now time.Time) *entry {
 	}
 	e.lastTried = now
 	d := &p.decision
-	p.snapshot.Decide(e.pod, d)
+	p.snapshot.Choose(e.pod, d)
 	p.queue.remove(e)
 	if d.Node != "" {
 		e.node, e.volumes, e.selected, e.preemption = d.Node, d.Volumes, nil, nil

@@ -23,7 +23,8 @@ import (
 )
 
 // writers is enough requests at once for etcd to share each fsync among many.
-const writers = 64
+// More would only bind pods faster than their nodes get to report on them.
+const writers = 32
 
 // Scheduler is the default scheduler.
 type Scheduler struct {

@@ -189,10 +189,9 @@ func (r *affinityRules) firstOfItsKind() bool {
 	return r.selfSufficient && !slices.ContainsFunc(r.wanted, func(t termCounts) bool { return t.total > 0 })
 }
 
-// scoreAffinity weighs the pod's preferences about others, and theirs about it.
-func (a *attempt) scoreAffinity(feasible []*Verdict) {
+// pulls weighs the pod's preferences about others, and theirs about it, for each topology key.
+func (a *attempt) pulls() (pull []domainCounts) {
 	s := a.snapshot
-	var pull []domainCounts
 	add := func(t *term, byNode map[*node]int) {
 		counts := s.countsFor(&pull, t.topologyKey)
 		for n, pods := range byNode {
@@ -209,6 +208,11 @@ func (a *attempt) scoreAffinity(feasible []*Verdict) {
 			add(held.term, held.byNode)
 		}
 	})
+	return pull
+}
+
+func (a *attempt) scoreAffinity(feasible []*Verdict) {
+	pull := a.pulls()
 	if len(pull) == 0 {
 		return
 	}

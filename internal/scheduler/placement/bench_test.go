@@ -25,9 +25,9 @@ func BenchmarkPlace(b *testing.B) {
 				matching(app, zone), matching(app, host))
 		}},
 	}
-	for _, nodes := range []int{100, 1000} {
+	for _, nodes := range []int{500, 5000} {
 		for _, rule := range rules {
-			for _, each := range []int{1, 50} {
+			for _, each := range []int{1, 30} {
 				b.Run(fmt.Sprintf("nodes=%d/%s/placed=%d", nodes, rule.name, nodes*each), func(b *testing.B) {
 					benchmarkPlace(b, nodes, nodes*each, rule.spec)
 				})
@@ -60,7 +60,7 @@ func benchmarkPlace(b *testing.B, nodes, placed int, rules func(app string) stri
 	var d Decision
 	for i := 0; b.Loop(); i++ {
 		pod := NewPod(templates[i%len(templates)])
-		if s.Decide(pod, &d); d.Node == "" {
+		if s.Choose(pod, &d); d.Node == "" {
 			b.Fatal(d.Message())
 		}
 		s.Assign(pod, &d)

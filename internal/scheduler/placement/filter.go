@@ -29,8 +29,8 @@ type attempt struct {
 func (a *attempt) prepareNodeAffinity() {
 	spec := &a.pod.Object.Spec
 	var required *corev1.NodeSelector
-	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
-		required = spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if affinity := a.pod.nodeAffinity(); affinity != nil {
+		required = affinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
 	if required != nil || len(spec.NodeSelector) > 0 {
 		a.nodeAffinity = new(nodeaffinity.GetRequiredNodeAffinity(a.pod.Object))

@@ -71,6 +71,10 @@ func (s *Snapshot) setNode(object *corev1.Node) Change {
 	s.countImages(n, -1)
 	n.describe(object)
 	s.countImages(n, +1)
+	// An image's score on each node depends on how many have it.
+	if s.touched(n); !maps.Equal(old.images, n.images) {
+		s.classes = nil
+	}
 	switch {
 	case old.object == nil:
 		at, _ := slices.BinarySearchFunc(s.ordered, object.Name, func(n *node, name string) int {
@@ -106,6 +110,7 @@ func (s *Snapshot) renumber(from int) {
 	for i := from; i < len(s.ordered); i++ {
 		s.ordered[i].index = i
 	}
+	s.classes = nil
 	clear(s.topologies)
 }
 

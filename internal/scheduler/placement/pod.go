@@ -147,6 +147,7 @@ func (s *Snapshot) countPod(pod *resident, delta int) {
 		n.pods = slices.DeleteFunc(n.pods, func(other *resident) bool { return other == pod })
 	}
 	n.usage.add(pod.Pod, delta)
+	s.touched(n)
 	s.census.add(pod.Object, n, delta)
 	s.terms.add(pod.Pod, n, delta)
 	s.storage.add(pod, delta)

@@ -57,6 +57,15 @@ func (s *Scores) Total() (total int64) {
 }
 
 func (a *attempt) score(feasible []*Verdict) {
+	a.scoreAlone(feasible)
+	a.scoreTaints(feasible)
+	a.scoreNodeAffinity(feasible)
+	a.scoreSpread(feasible)
+	a.scoreAffinity(feasible)
+}
+
+// scoreAlone gives the scores that do not depend on which other nodes fit.
+func (a *attempt) scoreAlone(feasible []*Verdict) {
 	requestsAny := a.pod.requests.cpu > 0 || a.pod.requests.memory > 0
 	for _, v := range feasible {
 		v.Scores[NodeResourcesFit] = leastAllocated(a.pod, v.node)
@@ -64,23 +73,23 @@ func (a *attempt) score(feasible []*Verdict) {
 			v.Scores[NodeResourcesBalancedAllocation] = balancedAllocation(a.pod, v.node)
 		}
 	}
-	a.scoreTaints(feasible)
-	a.scoreNodeAffinity(feasible)
-	a.scoreSpread(feasible)
-	a.scoreAffinity(feasible)
 	a.scoreImages(feasible)
 }
 
-// best has the highest total. Where upstream draws lots, it takes the node with
-// the fewest pods, and then the first by name.
+// best is the first by name that no other node beats.
 func best(feasible []*Verdict) *Verdict {
 	winner, highest := feasible[0], feasible[0].Scores.Total()
 	for _, v := range feasible[1:] {
-		if total := v.Scores.Total(); total > highest || total == highest && v.node.usage.pods < winner.node.usage.pods {
+		if total := v.Scores.Total(); beats(total, v.node.usage.pods, highest, winner.node.usage.pods) {
 			winner, highest = v, total
 		}
 	}
 	return winner
+}
+
+// beats compares two nodes by their totals. Where upstream draws lots, the one with fewer pods wins.
+func beats(total, pods, otherTotal, otherPods int64) bool {
+	return total > otherTotal || total == otherTotal && pods < otherPods
 }
 
 func scoreRange(verdicts []*Verdict, plugin Plugin) (least, most int64) {
@@ -100,13 +109,19 @@ func scaleToHighest(verdicts []*Verdict, plugin Plugin) {
 	}
 }
 
+// discouragements counts a node's PreferNoSchedule taints that the pod does not tolerate.
+func (a *attempt) discouragements(n *node) (count int64) {
+	for i := range n.taints {
+		if taint := &n.taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !a.tolerates(taint) {
+			count++
+		}
+	}
+	return count
+}
+
 func (a *attempt) scoreTaints(feasible []*Verdict) {
 	for _, v := range feasible {
-		for i := range v.node.taints {
-			if taint := &v.node.taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !a.tolerates(taint) {
-				v.Scores[TaintToleration]++
-			}
-		}
+		v.Scores[TaintToleration] = a.discouragements(v.node)
 	}
 	scaleToHighest(feasible, TaintToleration)
 	for _, v := range feasible {
@@ -115,11 +130,11 @@ func (a *attempt) scoreTaints(feasible []*Verdict) {
 }
 
 func (a *attempt) scoreNodeAffinity(feasible []*Verdict) {
-	affinity := a.pod.Object.Spec.Affinity
-	if affinity == nil || affinity.NodeAffinity == nil {
+	terms := a.pod.preferredNodes()
+	if len(terms) == 0 {
 		return
 	}
-	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(terms)
 	if err != nil {
 		return // like every invalid selector, it selects nothing
 	}

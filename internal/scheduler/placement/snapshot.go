@@ -33,6 +33,12 @@ type Snapshot struct {
 	topologies map[string]*topology
 	// imageSpread counts the nodes that hold each image.
 	imageSpread map[string]int
+	classes     []*class
+	// scratch is memory that each decision uses anew.
+	scratch struct {
+		feasible []int32
+		scores   []int64
+	}
 
 	pods        map[key]*resident
 	nominations map[key]*nomination

@@ -95,9 +95,9 @@ func (a *attempt) countSpread(constraints []constraint, required, needAllKeys bo
 	return all
 }
 
-func (c *spreadCounts) hasAllKeys(n *node) bool {
+func (c *spreadCounts) hasAllKeys(index int) bool {
 	for _, t := range c.together {
-		if !t.has(n) {
+		if t.domains[index] == noDomain {
 			return false
 		}
 	}
@@ -105,7 +105,7 @@ func (c *spreadCounts) hasAllKeys(n *node) bool {
 }
 
 func (a *attempt) includes(c *spreadCounts, n *node) bool {
-	return c.hasAllKeys(n) && (!c.honourAffinity || a.wantsNode(n)) && (!c.honourTaints || a.toleratesNode(n))
+	return c.hasAllKeys(n.index) && (!c.honourAffinity || a.wantsNode(n)) && (!c.honourTaints || a.toleratesNode(n))
 }
 
 // spreadRule is a required constraint as it stands for one pod.
@@ -169,49 +169,70 @@ func (a *attempt) filterSpread(out []Rejection, n *node) []Rejection {
 	return out
 }
 
-// scoreSpread favours domains with few of the pod's kind. A node that lacks a
-// key of the pod's own constraints scores nothing.
 func (a *attempt) scoreSpread(feasible []*Verdict) {
+	indexes := a.snapshot.scratch.feasible[:0]
+	for _, v := range feasible {
+		indexes = append(indexes, int32(v.node.index))
+	}
+	a.snapshot.scratch.feasible = indexes
+	for i, score := range a.spreadScores(indexes) {
+		feasible[i].Scores[PodTopologySpread] = score
+	}
+}
+
+// spreadScores scores the nodes that have these indexes, and favours domains with few of the pod's
+// kind. A node that lacks a key of the pod's own constraints scores nothing. The next call overwrites the result.
+func (a *attempt) spreadScores(feasible []int32) []int64 {
+	scores := slices.Grow(a.snapshot.scratch.scores[:0], len(feasible))[:len(feasible)]
+	a.snapshot.scratch.scores = scores
+	clear(scores)
 	constraints, own := a.pod.spread, len(a.pod.spread) > 0
 	if !own {
 		constraints = a.defaultConstraints()
 	}
 	all := a.countSpread(constraints, false, own)
 	if len(all) == 0 {
-		return
-	}
-	if own {
-		feasible = slices.DeleteFunc(slices.Clone(feasible), func(v *Verdict) bool { return !all[0].hasAllKeys(v.node) })
+		return scores
 	}
 	// A pod counts for more in a topology that offers more domains.
 	weights := make([]float64, len(all))
 	for i := range all {
 		weights[i] = math.Log(float64(all[i].domainsAmong(feasible) + 2))
 	}
-	for _, v := range feasible {
+	const unscored = -1
+	least, most := int64(math.MaxInt64), int64(0)
+	for f, index := range feasible {
+		if !all[0].hasAllKeys(int(index)) {
+			scores[f] = unscored
+			continue
+		}
 		var crowding float64
 		for i := range all {
-			if c := &all[i]; c.has(v.node) {
-				crowding += float64(c.at(v.node))*weights[i] + float64(c.maxSkew-1)
+			if c := &all[i]; c.domains[index] != noDomain {
+				crowding += float64(c.counts[c.domains[index]])*weights[i] + float64(c.maxSkew-1)
 			}
 		}
-		v.Scores[PodTopologySpread] = int64(crowding + 0.5)
+		scores[f] = int64(crowding + 0.5)
+		least, most = min(least, scores[f]), max(most, scores[f])
 	}
-	least, most := scoreRange(feasible, PodTopologySpread)
-	for _, v := range feasible {
-		if crowding := v.Scores[PodTopologySpread]; crowding == least {
-			v.Scores[PodTopologySpread] = MaxScore
-		} else {
-			v.Scores[PodTopologySpread] = MaxScore * (most + least - crowding) / most
+	for f, crowding := range scores {
+		switch crowding {
+		case unscored:
+			scores[f] = 0
+		case least:
+			scores[f] = MaxScore
+		default:
+			scores[f] = MaxScore * (most + least - crowding) / most
 		}
 	}
+	return scores
 }
 
 // domainsAmong counts the nodes with no label as one more domain, as upstream does.
-func (t *topology) domainsAmong(verdicts []*Verdict) (domains int) {
-	seen := make([]bool, len(t.values)+1)
-	for _, v := range verdicts {
-		if i := t.domains[v.node.index] - noDomain; !seen[i] {
+func (c *spreadCounts) domainsAmong(feasible []int32) (domains int) {
+	seen := make([]bool, len(c.values)+1)
+	for _, index := range feasible {
+		if i := c.domains[index] - noDomain; !seen[i] && c.hasAllKeys(int(index)) {
 			seen[i] = true
 			domains++
 		}
