@@ -158,6 +158,10 @@ func callOff(tasks ...context.CancelFunc) {
 func (w *worker) setPod(pod *v1.Pod) {
 	old := w.state.Pod
 	if !objects.Newer(pod, old) {
+		// The informer's copy has no managedFields, and is kept anyway.
+		if pod.ResourceVersion == old.ResourceVersion && pod.ManagedFields == nil {
+			w.state.SetPod(pod)
+		}
 		return
 	}
 	w.state.SetPod(pod)

@@ -96,6 +96,7 @@ func (s *Server) openStores(ctx context.Context, p *parts) (err error) {
 	if p.stores, err = kinds.NewStores(p.scheme, options, kinds.All()); err != nil {
 		return err
 	}
+	s.stores = p.stores
 	if err := allocate.Install(ctx, p.stores, s.config.Services, s.store.Shared()); err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ import (
 	"github.com/coracle/coracle/internal/api/aggregation"
 	"github.com/coracle/coracle/internal/api/bootstrap"
 	"github.com/coracle/coracle/internal/api/connect"
+	"github.com/coracle/coracle/internal/api/express"
 	"github.com/coracle/coracle/internal/api/openapi"
 	"github.com/coracle/coracle/internal/atomicfile"
 	"github.com/coracle/coracle/internal/pki"
@@ -46,6 +47,7 @@ type chain struct {
 	builtIn    *genericapiserver.GenericAPIServer
 	custom     *extensionsserver.CustomResourceDefinitions
 	registrar  *aggregation.Registrar
+	lane       *express.Lane
 }
 
 func (s *Server) newChain(p *parts) (_ *chain, err error) {
@@ -79,7 +81,12 @@ func (s *Server) newChain(p *parts) (_ *chain, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.aggregator, err = s.newAggregator(config(aggregatorscheme.Scheme, aggregatorscheme.Codecs), c.builtIn, p.network, pair); err != nil {
+	front := config(aggregatorscheme.Scheme, aggregatorscheme.Codecs)
+	front.BuildHandlerChainFunc = func(api http.Handler, config *genericapiserver.Config) http.Handler {
+		c.lane = express.NewLane(express.Config{Scheme: p.scheme, Codecs: p.codecs, Stores: p.stores, Equivalents: c.builtIn.EquivalentResourceRegistry}, api, config)
+		return c.lane
+	}
+	if c.aggregator, err = s.newAggregator(front, c.builtIn, p.network, pair); err != nil {
 		return nil, fmt.Errorf("serve aggregated APIs: %w", err)
 	}
 	s.cleanups = append(s.cleanups, c.aggregator.APIRegistrationInformers.Shutdown)

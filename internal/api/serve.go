@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/coracle/coracle/internal/api/express"
 	"github.com/coracle/coracle/internal/pki"
 )
 
@@ -67,20 +69,37 @@ type pipeListener struct {
 	connections chan net.Conn
 	closed      chan struct{}
 	close       func()
+	transport   http.Transport
+	// shortcut is set once the server is assembled.
+	shortcut atomic.Pointer[express.Shortcut]
 }
 
 func newPipeListener() *pipeListener {
 	l := &pipeListener{connections: make(chan net.Conn), closed: make(chan struct{})}
 	l.close = sync.OnceFunc(func() { close(l.closed) })
+	l.transport = http.Transport{DialContext: l.dial, DisableCompression: true, MaxIdleConnsPerHost: 32}
 	return l
 }
+
+// RoundTrip spares the busiest writes even the pipe.
+func (l *pipeListener) RoundTrip(r *http.Request) (*http.Response, error) {
+	if shortcut := l.shortcut.Load(); shortcut != nil {
+		if response, taken, err := shortcut.Try(r); taken {
+			return response, err
+		}
+	}
+	return l.transport.RoundTrip(r)
+}
+
+// WrappedRoundTripper lets client-go find the dialer, for requests that upgrade their connection.
+func (l *pipeListener) WrappedRoundTripper() http.RoundTripper { return &l.transport }
 
 // clientConfig has every right, by a token that the library learns from it.
 func (l *pipeListener) clientConfig() *rest.Config {
 	return &rest.Config{
 		Host:           "http://kubernetes.default.svc",
 		BearerToken:    rand.Text(),
-		Transport:      &http.Transport{DialContext: l.dial, DisableCompression: true, MaxIdleConnsPerHost: 32},
+		Transport:      l,
 		ContentConfig:  rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
 		QPS:            -1,
 		WarningHandler: rest.NoWarnings{},

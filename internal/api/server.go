@@ -13,12 +13,12 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/api/bootstrap"
+	"github.com/coracle/coracle/internal/api/kinds/kind"
 	"github.com/coracle/coracle/internal/api/store"
 	"github.com/coracle/coracle/internal/controller"
 	"github.com/coracle/coracle/internal/limit"
@@ -42,6 +42,7 @@ type Server struct {
 
 	config    Config
 	store     *store.Store
+	stores    kind.Stores
 	pipe      *pipeListener
 	tasks     *errgroup.Group
 	running   context.Context
@@ -86,7 +87,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.Client, err = kubernetes.NewForConfig(s.Loopback); err != nil {
 		return err
 	}
-	s.Informers = informers.NewSharedInformerFactoryWithOptions(s.Client, 0, informers.WithTransform(dropManagedFields))
+	s.Informers = s.newInformers()
 	secure, err := servingTLS(s.config)
 	if err != nil {
 		return err
@@ -115,6 +116,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 
 	server := newHTTPServer(ctx, s.unlessCutOff(withUserAgent(chain.handler())))
 	s.tasks.Go(func() error { <-ctx.Done(); return server.Close() })
+	s.pipe.shortcut.Store(new(chain.lane.Shortcut(ctx)))
 	s.serve(server, s.pipe)
 	s.cleanups = append(s.cleanups, s.Informers.Shutdown)
 	s.Informers.Start(ctx.Done())
@@ -164,12 +166,4 @@ func (s *Server) serve(server *http.Server, listener net.Listener) {
 		}
 		return nil
 	})
-}
-
-// dropManagedFields saves a third of each cached object. An update without them keeps the stored ones.
-func dropManagedFields(obj any) (any, error) {
-	if object, ok := obj.(metav1.Object); ok {
-		object.SetManagedFields(nil)
-	}
-	return obj, nil
 }

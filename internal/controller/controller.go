@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
@@ -31,7 +32,7 @@ type Env struct {
 	// Config builds other clients. It has no rate limit.
 	Config    *rest.Config
 	Informers informers.SharedInformerFactory
-	Events    record.EventBroadcaster
+	Events    Recorders
 	TimeScale timescale.Scale
 	// Usage spares the garbage collector a watch for each empty kind. Without it, every kind is watched.
 	Usage Usage
@@ -42,6 +43,11 @@ type Env struct {
 	// OnPodDeletion registers a function, which must not block, to hear who asks to delete a pod that is
 	// not yet terminating. It hears before the write, which may still fail, and may hear of one twice.
 	OnPodDeletion func(func(PodDeletion))
+}
+
+// Recorders makes a recorder for each source of events.
+type Recorders interface {
+	NewRecorder(*runtime.Scheme, corev1.EventSource) record.EventRecorderLogger
 }
 
 // PodDeletion is what only the API server knows of a pod's deletion.

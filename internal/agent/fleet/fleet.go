@@ -5,28 +5,23 @@ package fleet
 import (
 	"context"
 	"maps"
-	"net/http"
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	informers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/coracle/coracle/internal/agent"
 	"github.com/coracle/coracle/internal/agent/settings"
+	"github.com/coracle/coracle/internal/alike"
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/events"
 	"github.com/coracle/coracle/internal/timescale"
 )
-
-// maxWrites bounds the writes in flight. Thousands of nodes that start at once
-// would otherwise be turned away, and each told to wait a second.
-const maxWrites = 64
 
 // Config is what a fleet runs on.
 type Config struct {
@@ -40,7 +35,7 @@ type Config struct {
 type fleet struct {
 	Config
 	client      kubernetes.Interface
-	events      record.EventBroadcaster
+	events      *events.Writer
 	source      *settings.Source
 	pods, nodes cache.SharedIndexInformer
 	podLister   listers.PodLister
@@ -60,7 +55,7 @@ func Run(ctx context.Context, config Config) error {
 // prepare does no I/O. Its result must be run.
 func prepare(ctx context.Context, config Config) (*fleet, error) {
 	api := rest.CopyConfig(config.API)
-	api.Wrap(func(next http.RoundTripper) http.RoundTripper { return throttle{next, make(chan struct{}, maxWrites)} })
+	api.Wrap(newThrottle)
 	client, err := kubernetes.NewForConfig(api)
 	if err != nil {
 		return nil, err
@@ -76,7 +71,6 @@ func prepare(ctx context.Context, config Config) (*fleet, error) {
 // run returns when ctx ends, or when every node has been switched off.
 func (f *fleet) run(ctx context.Context) error {
 	defer f.events.Shutdown()
-	f.events.StartRecordingToSink(&typed.EventSinkImpl{Interface: f.client.CoreV1().Events(metav1.NamespaceAll)})
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
@@ -104,7 +98,7 @@ func newFleet(ctx context.Context, config Config, client kubernetes.Interface) *
 	}
 	f := &fleet{
 		Config: config, client: client, members: map[string]*member{},
-		events: record.NewBroadcaster(record.WithContext(ctx)),
+		events: events.NewWriter(ctx, client.CoreV1()),
 		source: settings.NewSource(client, config.OpenShift),
 		nodes:  informers.NewNodeInformer(client, 0, nil),
 		pods: informers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil,
@@ -121,10 +115,18 @@ func (f *fleet) connect() (fed []<-chan struct{}, err error) {
 			return nil, err
 		}
 	}
+	replicas := alike.NewPods()
+	shrink := func(obj any) (any, error) {
+		obj, err := controller.DropManagedFields(obj)
+		if pod, ok := obj.(*v1.Pod); ok {
+			replicas.Share(pod)
+		}
+		return obj, err
+	}
 	for informer, handler := range map[cache.SharedInformer]cache.ResourceEventHandler{
 		f.pods: controller.Changes(f.podChanged), f.nodes: controller.Changes(f.nodeChanged),
 	} {
-		if err := informer.SetTransform(controller.DropManagedFields); err != nil {
+		if err := informer.SetTransform(shrink); err != nil {
 			return nil, err
 		}
 		if _, err := informer.AddEventHandler(handler); err != nil {
@@ -162,21 +164,4 @@ func (f *fleet) refreshSettings() {
 			m.settings.Refresh()
 		}
 	}
-}
-
-// throttle holds back writes beyond the size of slots.
-type throttle struct {
-	next  http.RoundTripper
-	slots chan struct{}
-}
-
-func (t throttle) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet {
-		select {
-		case t.slots <- struct{}{}:
-			defer func() { <-t.slots }()
-		case <-request.Context().Done(): // next refuses it, and closes its body
-		}
-	}
-	return t.next.RoundTrip(request)
 }

@@ -20,7 +20,7 @@ func New(clientCAs *x509.CertPool, tokens authenticator.Token) authenticator.Req
 	verify := certificates.DefaultVerifyOptions()
 	verify.Roots = clientCAs
 	known := union.New(
-		certificates.New(verify, certificates.CommonNameUserConversion),
+		rememberVerified(certificates.New(verify, certificates.CommonNameUserConversion)),
 		bearertoken.New(tokens),
 		websocket.NewProtocolAuthenticator(tokens),
 	)

@@ -26,6 +26,8 @@ import (
 	"k8s.io/utils/clock"
 )
 
+var versioner storage.APIObjectVersioner
+
 // Store is a connection to etcd. It asks only for a client, so an etcd in
 // another process can stand where the embedded one does.
 type Store struct {
@@ -50,6 +52,7 @@ type Store struct {
 }
 
 func newStore(client *clientv3.Client, stopped <-chan struct{}, stopEtcd func()) *Store {
+	setGates()
 	s := &Store{
 		Usage:      Usage{used: map[schema.GroupResource]*atomic.Bool{}},
 		client:     &kubernetes.Client{Client: client},
@@ -108,9 +111,9 @@ func (s *Store) decorator(patience time.Duration) generic.StorageDecorator {
 	return func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attrs storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
-		versioner := storage.APIObjectVersioner{}
-		direct, err := etcd3.New(s.client, s.compactor, config.Codec, newObject, newList, keyPrefix, prefix, config.GroupResource,
-			identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+		codec, decoder := sharing(config.Codec, newObject())
+		direct, err := etcd3.New(s.client, s.compactor, codec, newObject, newList, keyPrefix, prefix, config.GroupResource,
+			identity.NewEncryptCheckTransformer(), config.LeaseManagerConfig, decoder, versioner)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -135,7 +138,7 @@ func (s *Store) decorator(patience time.Duration) generic.StorageDecorator {
 			defer cancel()
 			_ = c.Wait(ctx) // a cache that is still filling asks its clients to retry
 		}
-		return delegator, stop, nil
+		return resuming{&paced{Interface: delegator, cache: c, newObject: newObject}, newObject, newList}, stop, nil
 	}
 }
 

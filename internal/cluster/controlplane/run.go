@@ -6,11 +6,10 @@ import (
 	"net/http"
 
 	"golang.org/x/sync/errgroup"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/coracle/coracle/internal/api"
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/events"
 )
 
 // Run runs a control plane until ctx ends or one of its parts fails.
@@ -76,10 +75,9 @@ func runOn(ctx context.Context, server *api.Server, routes *http.ServeMux, confi
 
 // runControllers completes env, and calls built once the controllers have registered with it.
 func runControllers(ctx context.Context, env controller.Env, config Config, built func()) error {
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	defer events.Shutdown()
-	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: env.Client.CoreV1().Events("")})
-	env.Events, env.TimeScale = events, config.Cluster.TimeScale
+	recorders := events.NewWriter(ctx, env.Client.CoreV1())
+	defer recorders.Shutdown()
+	env.Events, env.TimeScale = recorders, config.Cluster.TimeScale
 	var all []controller.Controller
 	for _, list := range []func(controller.Env, Config) ([]controller.Controller, error){
 		accessControllers, schedulingControllers, workloadsControllers, networkControllers, metricsControllers,

@@ -9,19 +9,20 @@ import (
 
 	"github.com/coracle/coracle/internal/cluster/controlplane"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/pacing"
 )
 
 // Run is the whole life of a process that the supervisor started. node matters only to an agent.
 func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 	switch name {
 	case spec.ControlPlane:
-		return controlPlane(ctx, dir)
+		return pacing.Around(ctx, func() error { return controlPlane(ctx, dir) })
 	case spec.Host:
 		return Host(ctx, dir, spec.Inherited(0))
 	case spec.Simulated:
-		return Simulated(ctx, dir)
+		return pacing.Around(ctx, func() error { return Simulated(ctx, dir) })
 	case spec.Standalone:
-		return Standalone(ctx, dir)
+		return pacing.Around(ctx, func() error { return Standalone(ctx, dir) })
 	case spec.Agent, spec.MachineAgent:
 		shutdown, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
 		defer stop()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/fleet"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/network/redial"
 )
 
 // Simulated runs all of a cluster's simulated nodes.
@@ -13,7 +14,7 @@ func Simulated(ctx context.Context, dir spec.Dir) error {
 	if err != nil {
 		return err
 	}
-	api, err := clientConfig(dir, fleetIdentity())
+	api, err := fleetConfig(dir, redial.Dial)
 	if err != nil {
 		return err
 	}

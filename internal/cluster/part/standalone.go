@@ -51,7 +51,7 @@ func Standalone(ctx context.Context, dir spec.Dir) (err error) {
 	}
 	defer api.Close()
 	config.Listeners = []net.Listener{api}
-	client, err := clientConfigThrough(dir, fleetIdentity(), func(ctx context.Context, network, _ string) (net.Conn, error) {
+	client, err := fleetConfig(dir, func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, config.Cluster.API.String())
 	})
 	if err != nil {

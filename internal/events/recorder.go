@@ -1,0 +1,56 @@
+package events
+
+import (
+	"cmp"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/record/util"
+	"k8s.io/client-go/tools/reference"
+	"k8s.io/klog/v2"
+)
+
+// NewRecorder makes a recorder for one source. scheme names the kinds of its objects.
+func (w *Writer) NewRecorder(scheme *runtime.Scheme, source corev1.EventSource) record.EventRecorderLogger {
+	return &recorder{w, scheme, source, klog.FromContext(w.ctx)}
+}
+
+type recorder struct {
+	writer *Writer
+	scheme *runtime.Scheme
+	source corev1.EventSource
+	logger klog.Logger
+}
+
+func (r recorder) WithLogger(logger klog.Logger) record.EventRecorderLogger {
+	r.logger = logger
+	return r
+}
+
+func (r recorder) Event(obj runtime.Object, kind, reason, message string) {
+	r.AnnotatedEventf(obj, nil, kind, reason, "%s", message)
+}
+
+func (r recorder) Eventf(obj runtime.Object, kind, reason, format string, args ...any) {
+	r.AnnotatedEventf(obj, nil, kind, reason, format, args...)
+}
+
+func (r recorder) AnnotatedEventf(obj runtime.Object, annotations map[string]string, kind, reason, format string, args ...any) {
+	about, err := reference.GetReference(r.scheme, obj)
+	if err != nil {
+		r.logger.Error(err, "Could not name the object of an event", "reason", reason)
+		return
+	}
+	now := metav1.Now()
+	r.writer.add(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: util.GenerateEventName(about.Name, now.UnixNano()), Annotations: annotations,
+		},
+		InvolvedObject: *about, Type: kind, Reason: reason, Message: fmt.Sprintf(format, args...),
+		Source: r.source, ReportingController: r.source.Component, ReportingInstance: r.source.Host,
+		Count: 1, FirstTimestamp: now, LastTimestamp: now,
+	})
+}
