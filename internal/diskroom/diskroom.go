@@ -39,7 +39,7 @@ func Explain(err error) error {
 	if !Exhausted(err) {
 		return err
 	}
-	return fmt.Errorf("%w\nThe disk is full. Make room, as with `coracle image remove` or `coracle delete`, and run the command again", err)
+	return fmt.Errorf("%w\nThe disk is full. Make room, as by removing images or clusters that you no longer need, and run the command again", err)
 }
 
 // SetAside makes sure that the first size bytes of a file can be written

@@ -26,7 +26,7 @@ func TestDamagedAndNewerStateIsRefusedAndLeftAsItIs(t *testing.T) {
 	}
 	own := func(name string) string { return filepath.Join(string(c.Dir()), name) }
 	index := filepath.Join(c.Home, "images", "index.json")
-	restore, reload, newer := []string{"is damaged", "backup", "coracle delete"}, []string{"is damaged", "load your images again"}, []string{"format 2", "newer Coracle"}
+	restore, reload, newer := []string{"is damaged", "backup", "start afresh"}, []string{"is damaged", "load your images again"}, []string{"format 2", "newer Coracle"}
 	undecodable := append([]string{"one of its configmaps"}, restore...)
 	for _, damage := range []struct {
 		path string

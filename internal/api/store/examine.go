@@ -156,5 +156,5 @@ func asDamage(err error) error {
 	case errors.As(err, &errno) && !errors.Is(errno, fs.ErrNotExist) && errno != syscall.ENOTDIR:
 		return err
 	}
-	return fmt.Errorf("it is damaged: %w; nothing was reset. Restore it from a backup, or start afresh with `coracle delete`", err)
+	return fmt.Errorf("it is damaged: %w; nothing was reset. Restore it from a backup, or delete the cluster to start afresh", err)
 }

@@ -90,7 +90,8 @@ func (r *Runtime) discard(id string) error {
 	if err := r.discardLive(id); err != nil {
 		return err
 	}
-	return errors.Join(r.images.Release(r.layout.Kept(id)), os.RemoveAll(r.layout.Kept(id)))
+	// libcontainer leaves its state behind if it could not remove the cgroup.
+	return errors.Join(os.RemoveAll(filepath.Join(r.layout.Libcontainer(), id)), r.images.Release(r.layout.Kept(id)), os.RemoveAll(r.layout.Kept(id)))
 }
 
 // discardLive unmounts and removes what is in memory. It never descends into a mount.

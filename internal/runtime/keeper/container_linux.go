@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/manager"
@@ -47,7 +48,7 @@ func (k *keeper) startContainer(p *process) error {
 		}
 		state.OOMKilled = state.ExitCode != 0 && ranOutOfMemory(spec.Config.Cgroups)
 		// This also kills what the container left behind in a shared PID namespace.
-		if err := container.Destroy(); err != nil {
+		if err := destroy(container); err != nil {
 			slog.Error("Clean up after a container", "id", id, "err", err)
 		}
 		if p.console != nil {
@@ -85,6 +86,17 @@ func ranOutOfMemory(config *cgroups.Cgroup) bool {
 	}
 	kills, _ := group.OOMKillCount() // a start that failed leaves no cgroup
 	return kills > 0
+}
+
+// destroy tries again for a few seconds: a command that was just being run in the
+// container may join its cgroup after the first try has emptied it.
+func destroy(container *libcontainer.Container) error {
+	err := container.Destroy()
+	for pause := 20 * time.Millisecond; err != nil && pause < 2*time.Second; pause *= 2 {
+		time.Sleep(pause)
+		err = container.Destroy()
+	}
+	return err
 }
 
 // checkConfined makes sure that a process has a seccomp filter beyond any that it inherited.
