@@ -87,8 +87,12 @@ func (s Set) Elements() ([]Element, error) {
 	return elements, nil
 }
 
-// Has matches if the loaded key is in the set.
+// Has matches if the loaded key is in the set, or in a map of numbers. Linux 6.1
+// refuses a lookup in a map that takes no value, so that goes to the connection's mark.
 func (s Set) Has() Rule {
+	if s.set.IsMap {
+		return append(s.Find(), &expr.Ct{Key: expr.CtKeyMARK, SourceRegister: true, Register: first})
+	}
 	return Rule{&expr.Lookup{SourceRegister: first, SetName: s.set.Name, SetID: s.set.ID}}
 }
 
