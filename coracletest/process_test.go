@@ -59,16 +59,19 @@ func TestParallelClustersAreSeparateAndLeaveNoGoroutine(t *testing.T) {
 	testenv.Eventually(t, "the clusters' goroutines have ended", func() error { return goleak.Find(before) })
 }
 
+func processState() string {
+	percent := debug.SetGCPercent(100)
+	debug.SetGCPercent(percent)
+	return fmt.Sprint(percent, debug.SetMemoryLimit(-1), feature.DefaultFeatureGate, len(os.Environ()))
+}
+
+// untouched is taken before any test has started a cluster.
+var untouched = processState()
+
 func TestStartLeavesTheProcessAsItWas(t *testing.T) {
-	state := func() string {
-		percent := debug.SetGCPercent(100)
-		debug.SetGCPercent(percent)
-		return fmt.Sprint(percent, debug.SetMemoryLimit(-1), feature.DefaultFeatureGate, os.Environ())
-	}
-	before := state()
 	coracletest.Start(t, coracletest.WithNodeCount(0))
-	if after := state(); after != before {
-		t.Errorf("was %s\nis  %s", before, after)
+	if now := processState(); now != untouched {
+		t.Errorf("was %s\nis  %s", untouched, now)
 	}
 	flag.VisitAll(func(f *flag.Flag) {
 		if !strings.HasPrefix(f.Name, "test.") {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/coracle/coracle/internal/api/store"
 	"github.com/coracle/coracle/internal/cluster"
 	"github.com/coracle/coracle/internal/cluster/kubeconfig"
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -41,6 +42,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 // Main runs a command line, and returns the exit code.
 func Main(args []string, streams Streams) int {
+	store.SetGates()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second interrupt is not caught

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/coracle/coracle/internal/api/store"
 	"github.com/coracle/coracle/internal/cluster/inprocess"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/pki"
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("CORACLE_TEST_LOG") == "" {
 		klog.SetLogger(logr.Discard())
 	}
+	store.SetGates() // as the program does
 	os.Exit(m.Run())
 }
 

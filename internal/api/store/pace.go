@@ -16,8 +16,9 @@ import (
 // stride is how many writes lie between two looks at the cache.
 const stride = 64
 
-// setGates fits the library to a busy server. The gates are the whole process's.
-var setGates = sync.OnceFunc(func() {
+// SetGates fits the library to a busy server. The gates are the whole process's,
+// so the program calls this and coracletest, a guest in another's process, does not.
+func SetGates() {
 	if err := feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
 		// With a goroutine for each event, ten at a time, the events wait behind every request.
 		string(features.ConcurrentWatchObjectDecode): false,
@@ -26,7 +27,7 @@ var setGates = sync.OnceFunc(func() {
 	}); err != nil {
 		klog.ErrorS(err, "The watch caches may lag under load")
 	}
-})
+}
 
 // paced keeps writers from outrunning the watch cache, which is fed by one goroutine and they by hundreds.
 // A cache that lags holds up every list and watch, and makes each update read etcd.

@@ -52,7 +52,6 @@ type Store struct {
 }
 
 func newStore(client *clientv3.Client, stopped <-chan struct{}, stopEtcd func()) *Store {
-	setGates()
 	s := &Store{
 		Usage:      Usage{used: map[schema.GroupResource]*atomic.Bool{}},
 		client:     &kubernetes.Client{Client: client},
