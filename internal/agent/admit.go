@@ -17,25 +17,25 @@ import (
 // ledger records what room the node has given to which pods.
 type ledger struct {
 	mu   sync.Mutex
-	pods map[types.UID]*v1.Pod
+	pods map[types.UID]placement.Footprint
 	// deferred has, for each pod whose resize waits for room, a way to wake its worker.
 	deferred map[types.UID]func()
 }
 
 // hold gives a pod its room without asking whether there is any.
 func (l *ledger) hold(pod *v1.Pod) {
-	l.reserve(pod, func([]*v1.Pod) *placement.Rejection { return nil }, nil)
+	l.reserve(pod, func([]placement.Footprint) *placement.Rejection { return nil }, nil)
 }
 
 // reserve gives a pod its room, in place of any that it had, unless judge objects.
 // Then retry, unless nil, is called when room may have come free.
-func (l *ledger) reserve(pod *v1.Pod, judge func(others []*v1.Pod) *placement.Rejection, retry func()) *placement.Rejection {
+func (l *ledger) reserve(pod *v1.Pod, judge func(others []placement.Footprint) *placement.Rejection, retry func()) *placement.Rejection {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pods == nil {
-		l.pods, l.deferred = map[types.UID]*v1.Pod{}, map[types.UID]func(){}
+		l.pods, l.deferred = map[types.UID]placement.Footprint{}, map[types.UID]func(){}
 	}
-	others := make([]*v1.Pod, 0, len(l.pods))
+	others := make([]placement.Footprint, 0, len(l.pods))
 	for uid, other := range l.pods {
 		if uid != pod.UID {
 			others = append(others, other)
@@ -43,8 +43,7 @@ func (l *ledger) reserve(pod *v1.Pod, judge func(others []*v1.Pod) *placement.Re
 	}
 	rejection := judge(others)
 	if rejection == nil {
-		// Only the spec counts, whatever an old status says.
-		l.pods[pod.UID] = &v1.Pod{Spec: pod.Spec}
+		l.pods[pod.UID] = placement.FootprintOf(pod)
 	} else if retry != nil {
 		l.deferred[pod.UID] = retry
 	}
@@ -127,7 +126,7 @@ func (a *Agent) admit(ctx context.Context, pod *v1.Pod) (reason, message string)
 
 func (a *Agent) fit(pod *v1.Pod) *placement.Rejection {
 	node := a.sized()
-	return a.ledger.reserve(pod, func(others []*v1.Pod) *placement.Rejection {
+	return a.ledger.reserve(pod, func(others []placement.Footprint) *placement.Rejection {
 		if rejections := placement.Admit(node, others, pod); len(rejections) > 0 {
 			return &rejections[0]
 		}

@@ -37,9 +37,15 @@ type reporting struct {
 func (w *worker) report(ctx context.Context, now time.Time) (retryAt time.Time) {
 	stored := w.state.Pod
 	w.status = lifecycle.Status(w.state, &w.status, now)
-	pod := *stored
-	pod.Status = w.status
-	w.view.Store(&view{pod: &pod, probes: w.state.Probes()})
+	pod := stored
+	if !w.writing && w.status.Phase == stored.Status.Phase && equality.Semantic.DeepEqual(&w.status, &stored.Status) {
+		// A pod at rest is held once.
+		w.status, w.sent, w.storedAs = stored.Status, &stored.Status, stored.ResourceVersion
+	} else {
+		pod = new(*stored)
+		pod.Status = w.status
+	}
+	w.view.Store(&view{pod: pod, probes: w.state.Probes()})
 	// Like the kubelet, report a new address together with the containers that use it.
 	w.newSandbox = w.newSandbox && w.state.Starting() && !w.state.Stopping()
 	switch {
@@ -48,8 +54,8 @@ func (w *worker) report(ctx context.Context, now time.Time) (retryAt time.Time) 
 		return time.Time{}
 	case now.Before(w.retryAt):
 		return w.retryAt
-	case !w.known():
-		w.updateStatus(ctx, pod)
+	case pod != stored && !w.known():
+		w.updateStatus(ctx, *pod)
 		return time.Time{}
 	case w.state.Released() && stored.DeletionTimestamp != nil && !w.deleted:
 		w.delete(ctx)

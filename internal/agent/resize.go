@@ -17,7 +17,7 @@ import (
 // requestResize grants the resources that the spec asks for, if the node has room.
 func (w *worker) requestResize() {
 	pod, node := w.state.Pod, w.agent.sized()
-	rejection := w.agent.ledger.reserve(pod, func(others []*v1.Pod) *placement.Rejection {
+	rejection := w.agent.ledger.reserve(pod, func(others []placement.Footprint) *placement.Rejection {
 		for _, r := range placement.Admit(node, others, &v1.Pod{Spec: pod.Spec}) {
 			if r.Code == placement.Insufficient {
 				return &r

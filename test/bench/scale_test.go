@@ -33,7 +33,8 @@ const (
 // times the size. The larger one also reports its time and memory as multiples of the smaller's.
 //
 // s runs from `up` until every pod is Ready and has its events. All the Deployments are created at
-// once. peak-MiB is the highest sum of every process's resident memory, mapped files included. The
+// once. peak-MiB is the highest sum of every process's resident memory, mapped files included, and anon-MiB
+// leaves out those files (the program and etcd's database), which the kernel can drop at any time. The
 // latencies are the 99th percentiles of a client's requests meanwhile, four of each kind a second.
 func BenchmarkScale(b *testing.B) {
 	var small cost
@@ -70,16 +71,23 @@ func fillCluster(b *testing.B, nodes int) (spent cost) {
 	}
 
 	ctx, stop := context.WithCancel(b.Context())
+	var anonymousMiB float64
 	var observing sync.WaitGroup
 	defer observing.Wait()
 	defer stop()
 	observing.Go(func() {
 		for sleep(ctx, 250*time.Millisecond) {
-			spent.peakMiB = max(spent.peakMiB, sum(residentMiB))
+			spent.peakMiB, anonymousMiB = max(spent.peakMiB, sum(statusMiB("VmRSS"))), max(anonymousMiB, sum(statusMiB("RssAnon")))
 		}
 	})
-	for name, request := range probes(protobufClient(b, c.Config), c.Node("simulated1")) {
-		observing.Go(func() { b.ReportMetric(slowestPercent(ctx, b, request).Seconds()*1000, name+"-p99-ms") })
+	var reporting sync.Mutex
+	for name, request := range probes(client, c.Node("simulated1")) {
+		observing.Go(func() {
+			slowest := slowestPercent(ctx, b, request)
+			reporting.Lock()
+			defer reporting.Unlock()
+			b.ReportMetric(slowest.Seconds()*1000, name+"-p99-ms")
+		})
 	}
 	deploy(b, client, namespaces, pods/replicas)
 	for i, namespace := range namespaces {
@@ -92,13 +100,16 @@ func fillCluster(b *testing.B, nodes int) (spent cost) {
 	requireUntainted(b, client, simulated.Label)
 	b.ReportMetric(spent.seconds, "s")
 	b.ReportMetric(spent.peakMiB, "peak-MiB")
+	b.ReportMetric(anonymousMiB, "anon-MiB")
 	b.ReportMetric(1000*sum(cpuSeconds)/float64(pods), "cpu-ms/pod")
 	b.ReportMetric(0, "ns/op")
 	return spent
 }
 
-func residentMiB(t testing.TB, pid int) float64 {
-	return number(t, fmt.Sprintf("/proc/%d/status", pid), "\nVmRSS:") / 1024
+func statusMiB(name string) func(testing.TB, int) float64 {
+	return func(t testing.TB, pid int) float64 {
+		return number(t, fmt.Sprintf("/proc/%d/status", pid), "\n"+name+":") / 1024
+	}
 }
 
 // deploy creates Deployments, and returns once all their pods are Ready.

@@ -147,8 +147,8 @@ func (d *difference) equal(a, b reflect.Value) bool {
 	if a.Kind() == reflect.String || a.Kind() == reflect.Bool || a.CanInt() {
 		return a.Equal(b)
 	}
-	// A time or a quantity that did not change is spared its encoding.
-	if a.Comparable() && b.Comparable() && a.Equal(b) {
+	// Most values have not changed at all, and are spared their encoding.
+	if reflect.DeepEqual(a.Interface(), b.Interface()) {
 		return true
 	}
 	var encoded [2]value.Value

@@ -6,14 +6,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// Footprint is what a pod takes of its node.
+type Footprint struct {
+	requests amounts
+	ports    []hostPort
+}
+
+// FootprintOf goes by the spec alone, whatever an old status says.
+func FootprintOf(pod *corev1.Pod) Footprint {
+	bare := &corev1.Pod{Spec: pod.Spec}
+	return Footprint{requestsOf(bare), hostPortsOf(bare)}
+}
+
 // Admit is a node's own check of a pod that is bound to it, beside the others
 // that it runs. Setting nodeName gets a pod past cordons, NoSchedule taints and
 // rules about other pods, but not past these. The first rejection is the one to report.
-func Admit(object *corev1.Node, others []*corev1.Pod, pod *corev1.Pod) []Rejection {
+func Admit(object *corev1.Node, others []Footprint, pod *corev1.Pod) []Rejection {
 	n := &node{}
 	n.describe(object)
 	for _, other := range others {
-		n.usage.add(&Pod{requests: requestsOf(other), ports: hostPortsOf(other)}, +1)
+		n.usage.add(&Pod{requests: other.requests, ports: other.ports}, +1)
 	}
 	a := attempt{pod: NewPod(pod)}
 	a.prepareNodeAffinity()

@@ -163,7 +163,7 @@ func TestAssignedPodHoldsItsVolumeChoice(t *testing.T) {
 
 func TestNodeAdmitsPastCordonsButNotPastItsLimits(t *testing.T) {
 	node := newNode("a", "spec: {unschedulable: true, taints: [{key: soft, effect: NoSchedule}, {key: hard, effect: NoExecute}]}")
-	others := []*corev1.Pod{newPod("db", needs("cpu: 3"))}
+	others := []Footprint{FootprintOf(newPod("db", needs("cpu: 3")))}
 	const tolerant = "tolerations: [{key: hard, operator: Exists}], "
 	for spec, want := range map[string]string{
 		tolerant + needs("cpu: 1, example.com/licence: 1"): "",

@@ -62,22 +62,53 @@ func (a *amounts) equal(b amounts) bool {
 
 // requestsOf allows for init containers, sidecars, overhead and a resize that is under way.
 func requestsOf(pod *corev1.Pod) amounts {
-	return amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true}))
+	requests, plain := plainRequests(pod)
+	if !plain {
+		requests = resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+	}
+	return amountsOf(requests)
+}
+
+// plainRequests gives the requests of a pod that has one container and nothing to allow for.
+// The library builds a dozen maps to find the same, and is asked at each change of each pod.
+func plainRequests(pod *corev1.Pod) (_ corev1.ResourceList, plain bool) {
+	spec := &pod.Spec
+	if len(spec.Containers) != 1 || len(spec.InitContainers)+len(spec.Overhead)+len(spec.ResourceClaims) > 0 || spec.Resources != nil ||
+		resourcehelper.IsPodResizeInfeasible(pod) {
+		return nil, false
+	}
+	requests := spec.Containers[0].Resources.Requests
+	return requests, !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.AllocatedResources != nil && !maps.Equal(c.AllocatedResources, requests) || c.Resources != nil && !maps.Equal(c.Resources.Requests, requests)
+	})
 }
 
 // weight is a pod's CPU and memory with a nominal request for each container
 // that has none, so that such pods do not all land on one node.
 type weight struct{ cpu, memory int64 }
 
+var nominal = weight{cpu: 100, memory: 200 << 20}
+
 func weightOf(pod *corev1.Pod) weight {
-	a := amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
-		UseStatusResources: true,
-		NonMissingContainerRequests: corev1.ResourceList{
-			corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
-			corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
-		},
-	}))
-	return weight{cpu: a.cpu, memory: a.memory}
+	requests, plain := plainRequests(pod)
+	if !plain {
+		a := amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
+			UseStatusResources: true,
+			NonMissingContainerRequests: corev1.ResourceList{
+				corev1.ResourceCPU:    *resource.NewMilliQuantity(nominal.cpu, resource.DecimalSI),
+				corev1.ResourceMemory: *resource.NewQuantity(nominal.memory, resource.BinarySI),
+			},
+		}))
+		return weight{cpu: a.cpu, memory: a.memory}
+	}
+	w := nominal
+	if cpu, found := requests[corev1.ResourceCPU]; found {
+		w.cpu = scaled(cpu, resource.Milli)
+	}
+	if memory, found := requests[corev1.ResourceMemory]; found {
+		w.memory = scaled(memory, 0)
+	}
+	return w
 }
 
 // usage is what a node's pods take.
