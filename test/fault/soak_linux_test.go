@@ -32,6 +32,10 @@ var (
 	cycles   = flag.Int("cycles", 3, "how often the soak creates and deletes a cluster")
 )
 
+// historyPerPod is what a pod's life leaves in the watch cache. That keeps at least 75 s of
+// changes, which no time scale shortens, so it is still growing when a quick soak ends.
+const historyPerPod = 64 << 10
+
 // gauge is a figure, and how far it may rise by chance.
 type gauge struct{ value, slack int64 }
 
@@ -224,7 +228,11 @@ func measureCluster(t *testing.T, c *rig.Cluster) gauges {
 		name, proc := strings.TrimPrefix(part.Node+" "+part.Name, c.Name+"-"), fmt.Sprint("/proc/", part.PID)
 		goroutines, heap := askVitals(t, part.PID, part.Log)
 		all[name+" goroutines"] = gauge{goroutines, 5 + goroutines/50}
-		all[name+" heap"] = gauge{heap, heap/4 + 3*mi}
+		slack := heap/4 + 3*mi
+		if part.Name == spec.ControlPlane {
+			slack += int64(*podLives/2) * historyPerPod
+		}
+		all[name+" heap"] = gauge{heap, slack}
 		all[name+" descriptors"] = gauge{int64(len(must(os.ReadDir(proc + "/fd"))(t))), 2}
 		if part.Name == spec.Keeper { // other tests mount things where the other parts see them
 			all[name+" mounts"] = gauge{int64(strings.Count(string(must(os.ReadFile(proc+"/mountinfo"))(t)), " "+string(c.Dir()))), 0}
