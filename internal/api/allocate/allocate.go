@@ -58,16 +58,18 @@ func Install(ctx context.Context, stores kind.Stores, network netip.Prefix, shar
 		service, _ := obj.(*corev1.Service)
 		return service, err
 	}
-	// With a limit, a list is answered from etcd while the cache is still filling.
-	list, err := store.List(request.WithNamespace(ctx, metav1.NamespaceAll), &internalversion.ListOptions{Limit: math.MaxInt32})
-	if err != nil {
-		return fmt.Errorf("read the Services' addresses: %w", err)
-	}
-	a.restore(list.(*corev1.ServiceList))
 	if shared {
+		// Each write fills the pools. A list now could wait on a cache that the store has yet to level.
 		a.refresh = func(ctx context.Context) error { return a.refill(ctx, store) }
 		makeExclusive(store, serviceClaims)
 		makeExclusive(stores[corev1.SchemeGroupVersion]["nodes"].(*kind.Store), joinedNodeClaims)
+	} else {
+		// With a limit, a list is answered from etcd while the cache is still filling.
+		list, err := store.List(request.WithNamespace(ctx, metav1.NamespaceAll), &internalversion.ListOptions{Limit: math.MaxInt32})
+		if err != nil {
+			return fmt.Errorf("read the Services' addresses: %w", err)
+		}
+		a.restore(list.(*corev1.ServiceList))
 	}
 	store.BeginCreate = func(ctx context.Context, obj runtime.Object, _ *metav1.CreateOptions) (registry.FinishFunc, error) {
 		return a.begin(ctx, obj.(*corev1.Service), nil)
