@@ -99,7 +99,11 @@ func (c Cluster) await(ctx context.Context, described *spec.Cluster, before cont
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v, which CORACLE_WAIT can lengthen; the logs are named by: %s", patience, c.Command("status")))
 	defer cancel()
 	w.running.Go(func() { fail(c.watchParts(ctx, before)) })
-	return wait(ctx, w)
+	// A cluster that fails to be created is erased with its logs, so this may be the only sight of them.
+	if err = wait(ctx, w); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && len(described.Nodes) > 0 {
+		return fmt.Errorf("%w%s", err, lastLines(c.Dir.Log(described.Nodes[0].Name+"."+spec.Agent)))
+	}
+	return err
 }
 
 func (c Cluster) watchParts(ctx context.Context, before control.State) error {
