@@ -51,23 +51,6 @@ func awaitNodePort(b *testing.B, service *corev1.Service, pod string) {
 	}
 }
 
-// BenchmarkFirstRequest times a new Service from its creation to its first answer.
-func BenchmarkFirstRequest(b *testing.B) {
-	ns := rig.Start(b).Namespace(b)
-	pinnedPod(ns, "a", "worker", `serve, ":8000"`)
-	selector := map[string]string{"name": "a"}
-	awaitNodePort(b, createService(b, ns, "warm", corev1.ServiceTypeNodePort, selector), "a")
-	for i := 0; b.Loop(); i++ {
-		service := createService(b, ns, fmt.Sprint("web", i), corev1.ServiceTypeNodePort, selector)
-		awaitNodePort(b, service, "a")
-		b.StopTimer()
-		if err := ns.Cluster.Client.CoreV1().Services(ns.Name).Delete(b.Context(), service.Name, metav1.DeleteOptions{}); err != nil {
-			b.Fatal(err)
-		}
-		b.StartTimer()
-	}
-}
-
 // BenchmarkChangeOneService times a new selector until requests follow it, among 20 Services and among 2,000.
 func BenchmarkChangeOneService(b *testing.B) {
 	const changes = 100
