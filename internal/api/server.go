@@ -87,7 +87,9 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.Client, err = kubernetes.NewForConfig(s.Loopback); err != nil {
 		return err
 	}
-	s.Informers = s.newInformers()
+	if s.Informers, err = s.newInformers(); err != nil {
+		return err
+	}
 	secure, err := servingTLS(s.config)
 	if err != nil {
 		return err

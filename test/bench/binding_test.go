@@ -23,10 +23,7 @@ import (
 	"github.com/coracle/coracle/test/rig"
 )
 
-var (
-	bindingKubeconfig = flag.String("binding.kubeconfig", "", "a throwaway cluster for BenchmarkBinding, in place of a new Coracle")
-	bindingNodes      = flag.Int("binding.nodes", 1000, "the Node objects of BenchmarkBinding, which places ten pods for each")
-)
+var bindingNodes = flag.Int("binding.nodes", 1000, "the Node objects of BenchmarkBinding, which places ten pods for each")
 
 // benchLabel marks the benchmark's nodes, with its namespace as the value.
 const benchLabel = "bench.coracle.dev/run"
@@ -58,10 +55,10 @@ func BenchmarkBinding(b *testing.B) {
 }
 
 func bindingCluster(b *testing.B) *rest.Config {
-	if *bindingKubeconfig == "" {
+	if *kubeconfig == "" {
 		return rig.Start(b, "--workers", "0").Config
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", *bindingKubeconfig)
+	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -173,3 +173,6 @@ func (p prompt) GetCurrentResourceVersion(ctx context.Context) (uint64, error) {
 	}
 	return revision, err
 }
+
+// EnableResourceSizeEstimation declines to keep the size of every object. Only priority and fairness would ask for it.
+func (prompt) EnableResourceSizeEstimation(storage.KeysFunc) error { return nil }
