@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -29,12 +30,11 @@ import (
 
 var (
 	podLives = flag.Int("pods", 40, "how many pod lives the soak has")
-	cycles   = flag.Int("cycles", 3, "how often the soak creates and deletes a cluster")
+	// A watch cache grows until it holds 75 s of changes, and takes up to twice that to fill. So
+	// a large soak is only flat at an even pace, with a first half that is longer than that.
+	spread = flag.Duration("over", 0, "spread the pod lives evenly over this time")
+	cycles = flag.Int("cycles", 3, "how often the soak creates and deletes a cluster")
 )
-
-// historyPerPod is what a pod's life leaves in the watch cache. That keeps at least 75 s of
-// changes, which no time scale shortens, so it is still growing when a quick soak ends.
-const historyPerPod = 64 << 10
 
 // gauge is a figure, and how far it may rise by chance.
 type gauge struct{ value, slack int64 }
@@ -138,6 +138,7 @@ func churn(t *testing.T, c *rig.Cluster, lives int) {
 		var group errgroup.Group
 		group.SetLimit(10)
 		for n := range min(lives, perNamespace) {
+			time.Sleep(*spread / time.Duration(*podLives))
 			group.Go(func() error { return live(t, c, namespace, soakPod(n)) })
 		}
 		check(t, group.Wait())
@@ -228,11 +229,7 @@ func measureCluster(t *testing.T, c *rig.Cluster) gauges {
 		name, proc := strings.TrimPrefix(part.Node+" "+part.Name, c.Name+"-"), fmt.Sprint("/proc/", part.PID)
 		goroutines, heap := askVitals(t, part.PID, part.Log)
 		all[name+" goroutines"] = gauge{goroutines, 5 + goroutines/50}
-		slack := heap/4 + 3*mi
-		if part.Name == spec.ControlPlane {
-			slack += int64(*podLives/2) * historyPerPod
-		}
-		all[name+" heap"] = gauge{heap, slack}
+		all[name+" heap"] = gauge{heap, heap/10 + 3*mi}
 		all[name+" descriptors"] = gauge{int64(len(must(os.ReadDir(proc + "/fd"))(t))), 2}
 		if part.Name == spec.Keeper { // other tests mount things where the other parts see them
 			all[name+" mounts"] = gauge{int64(strings.Count(string(must(os.ReadFile(proc+"/mountinfo"))(t)), " "+string(c.Dir()))), 0}
