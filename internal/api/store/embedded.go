@@ -68,10 +68,13 @@ func openMember(ctx context.Context, dir string) (*etcdserver.EtcdServer, error)
 		_ = os.Remove(ballastFile(dir)) // it may be gone already
 	}
 	server, err := startMember(ctx, dir)
-	if err != nil || used {
-		return server, err
+	if err != nil {
+		return nil, err
 	}
-	if err := writeFormat(dir); err != nil {
+	if err = liftQuotaAlarm(ctx, server, dir); err == nil && !used {
+		err = writeFormat(dir)
+	}
+	if err != nil {
 		server.HardStop()
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func embeddedConfig(dir string) config.ServerConfig {
 		// Entries since the last snapshot are replayed at each start.
 		SnapshotCount: 1000, SnapshotCatchUpEntries: 100, MaxSnapFiles: 2, MaxWALFiles: 1,
 		// The log makes a write durable, so the database behind it can commit at leisure.
-		BackendBatchInterval: time.Second, BackendFreelistType: bbolt.FreelistMapType, QuotaBackendBytes: 8 << 30,
+		BackendBatchInterval: time.Second, BackendFreelistType: bbolt.FreelistMapType, QuotaBackendBytes: quotaBytes,
 		MaxRequestBytes: maxObjectBytes, MaxTxnOps: 128,
 		WarningApplyDuration: time.Minute, WarningUnaryRequestDuration: time.Minute,
 	}

@@ -2,11 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,11 +40,19 @@ type roomKeeper struct {
 
 func (k *roomKeeper) OptimisticPut(ctx context.Context, key string, value []byte, expected int64, opts kubernetes.PutOptions) (kubernetes.PutResponse, error) {
 	if err := k.admit(expected == 0); err != nil {
-		return kubernetes.PutResponse{}, &apierrors.StatusError{ErrStatus: metav1.Status{
-			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
-		}}
+		return kubernetes.PutResponse{}, insufficientStorage(err)
 	}
-	return k.Interface.OptimisticPut(ctx, key, value, expected, opts)
+	response, err := k.Interface.OptimisticPut(ctx, key, value, expected, opts)
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		err = insufficientStorage(errOverQuota)
+	}
+	return response, err
+}
+
+func insufficientStorage(cause error) error {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: cause.Error(),
+	}}
 }
 
 func (k *roomKeeper) admit(creation bool) error {
