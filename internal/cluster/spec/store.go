@@ -82,6 +82,10 @@ func (d Dir) read(path string, into any) error {
 }
 
 func (d Dir) damaged(path string, cause error) error {
+	if path == d.Description() && !exists(d.secretsFile()) { // a server keeps its keys in etcd
+		return fmt.Errorf("%s is damaged: %w; a server makes it again from etcd, so remove what is left of it and run: coracle server --name %s [its usual flags]",
+			path, cause, d.Name())
+	}
 	return fmt.Errorf("%s is damaged: %w; restore it from a backup, or start afresh with: coracle delete --name %s", path, cause, d.Name())
 }
 
