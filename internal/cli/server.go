@@ -16,6 +16,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster/server"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/enrol"
+	"github.com/coracle/coracle/internal/pacing"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -64,7 +65,7 @@ etcd, or with --etcd-endpoints in one that several servers share.`,
 			klog.SetLoggerWithOptions(logr.FromSlogHandler(ownLines{slog.NewTextHandler(a.Err, nil)}), klog.ContextualLogger(true))
 		}
 		defer klog.Flush()
-		return a.serve(klog.NewContext(ctx, klog.Background()), c, o)
+		return pacing.Around(ctx, func() error { return a.serve(klog.NewContext(ctx, klog.Background()), c, o) })
 	})
 	cmd.AddCommand(newBackup(a), newRestore(a))
 	return cmd
