@@ -137,7 +137,7 @@ func (s *Store) decorator(patience time.Duration) generic.StorageDecorator {
 			defer cancel()
 			_ = c.Wait(ctx) // a cache that is still filling asks its clients to retry
 		}
-		return resuming{&paced{Interface: delegator, cache: c, newObject: newObject}, newObject, newList}, stop, nil
+		return resuming{&paced{Interface: fallingBack{delegator, backing, c.Ready}, cache: c, newObject: newObject}, newObject, newList}, stop, nil
 	}
 }
 
