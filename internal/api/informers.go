@@ -29,12 +29,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/coracle/coracle/internal/controller"
 )
 
 // newInformers makes the informers of the server and its controllers. Those of the kinds that every
 // cluster follows read the watch cache with no request in between. Any other kind's is an ordinary client.
 func (s *Server) newInformers() (informers.SharedInformerFactory, error) {
-	factory := informers.NewSharedInformerFactoryWithOptions(s.Client, 0, informers.WithTransform(dropManagedFields))
+	factory := informers.NewSharedInformerFactoryWithOptions(s.Client, 0, informers.WithTransform(controller.DropManagedFields))
 	for shared, models := range map[bool][]runtime.Object{
 		true: {&corev1.Pod{}, &corev1.Node{}, &coordinationv1.Lease{}, &appsv1.ReplicaSet{}, &appsv1.Deployment{}},
 		false: {
@@ -64,14 +66,6 @@ func (s *Server) newInformers() (informers.SharedInformerFactory, error) {
 		}
 	}
 	return factory, nil
-}
-
-// dropManagedFields saves a third of each cached object. An update without them keeps the stored ones.
-func dropManagedFields(obj any) (any, error) {
-	if object, ok := obj.(metav1.Object); ok {
-		object.SetManagedFields(nil)
-	}
-	return obj, nil
 }
 
 type readable interface {

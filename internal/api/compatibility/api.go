@@ -42,6 +42,8 @@ func api() area {
 				"No kubeadm labels it afterwards, and its agent also does the work of kube-proxy and DNS."},
 			{"Deleting a joined machine's Node revokes its certificate, and a node cannot change its Node's finalizers.",
 				"The server gives out the Node's pod range, so the machine cannot make the Node again. It joins again with a token."},
+			{"A list of a kind with more than 2,000 objects gets a 429 with `Retry-After` if the watch cache is three seconds behind.",
+				"Kubernetes 1.34 reads them all from etcd, which puts a busy server further behind."},
 			{"There are no IPAddress, FlowSchema or PriorityLevelConfiguration objects unless you make them, and no `kube-apiserver` Lease.",
 				"The parts of upstream that write them do not run."},
 			{"Services are IPv4 only. `PreferDualStack` gives one address and `RequireDualStack` is refused, as on any single-stack cluster.",
