@@ -4,9 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 // unlessCutOff turns clients away and ends their watches while a shared etcd does not answer,
@@ -17,6 +18,7 @@ func (s *Server) unlessCutOff(next http.Handler) http.Handler {
 	}
 	refusal := apierrors.NewServiceUnavailable("this server cannot reach etcd, or etcd has no quorum; use another server, or see this one's log").Status()
 	refusal.APIVersion, refusal.Kind = "v1", "Status"
+	requests := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		reachable := s.store.Reachable()
 		if r.TLS == nil || r.URL.Path == "/livez/ping" { // the first is a client in this process
@@ -29,7 +31,7 @@ func (s *Server) unlessCutOff(next http.Handler) http.Handler {
 			_ = json.NewEncoder(w).Encode(refusal) // only the client can fail it
 			return
 		}
-		if watch, _ := strconv.ParseBool(r.URL.Query().Get("watch")); watch {
+		if info, err := requests.NewRequestInfo(r); err == nil && info.Verb == "watch" {
 			ctx, cancel := context.WithCancel(r.Context())
 			defer cancel()
 			defer context.AfterFunc(reachable, cancel)()

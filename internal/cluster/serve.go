@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"github.com/coracle/coracle/internal/cluster/server"
 )
@@ -69,13 +70,14 @@ func (c Cluster) checkLocal() error {
 // checkDeletable keeps a slip from erasing a cluster that machines depend on.
 func (c Cluster) checkDeletable() error {
 	described, err := c.Dir.Load()
-	if err != nil || described.Server == nil {
-		return nil // however damaged it is
+	// Without a description, what tells a local cluster is its own copy of the program.
+	if _, copyErr := os.Stat(c.Dir.Program()); err == nil && described.Server == nil || err != nil && copyErr == nil {
+		return nil
 	}
 	if running, _ := c.Running(); running { // stopping it will report the error
 		return fmt.Errorf("the server of cluster %q is running; take a backup if you want one, and stop it first with: %s", c.Dir.Name(), c.Command("down"))
 	}
-	if len(described.Server.Etcd) > 0 {
+	if err == nil && len(described.Server.Etcd) > 0 {
 		c.Progress.Note("The objects stay in the external etcd; only this server's own files are removed")
 	}
 	return nil

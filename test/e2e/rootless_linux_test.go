@@ -149,3 +149,9 @@ func TestANodeKeepsToItsCgroup(t *testing.T) {
 		}
 	}
 }
+
+func TestAUserTakesTheTour(t *testing.T) {
+	t.Parallel()
+	c := rig.NewAs(t, rig.OneID)
+	wantSaid(t, c, `(?s)\$ coracle up.*Running.*node/coracle-worker drained.*\$ coracle delete`, "coracle", "demo")
+}

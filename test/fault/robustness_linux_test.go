@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+	typed "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -40,7 +40,7 @@ const (
 func TestWritesAndWatchesSurviveKillsOfTheControlPlane(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "--nodes", "1")
-	r := &recorder{objects: c.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)}
+	r := &recorder{objects: c.Client.CoordinationV1().Leases(metav1.NamespaceDefault)}
 	var writing, watching sync.WaitGroup
 	defer watching.Wait()
 	defer writing.Wait()
@@ -105,7 +105,8 @@ func hurry(t *testing.T, c *rig.Cluster, old int) (pid int) {
 
 // recorder is the clients, and what they have seen.
 type recorder struct {
-	objects            typed.ConfigMapInterface
+	// objects are Leases, whose updates take the API's short way, and whose other writes the general one.
+	objects            typed.LeaseInterface
 	tick, acknowledged atomic.Int64
 	reached            [watchers]atomic.Int64
 
@@ -152,11 +153,11 @@ func (r *recorder) write(ctx context.Context, writer int, enough *atomic.Bool) {
 }
 
 func (r *recorder) put(ctx context.Context, key, value, version string) (_ string, err error) {
-	object := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: key, ResourceVersion: version, Labels: map[string]string{recorded: ""}},
+	object := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+		Name: key, ResourceVersion: version, Labels: map[string]string{recorded: ""},
 		// The padding makes the log move on to new segments.
-		Data: map[string]string{"value": value, "padding": strings.Repeat("x", 2000)},
-	}
+		Annotations: map[string]string{"value": value, "padding": strings.Repeat("x", 2000)},
+	}}
 	w := history.Write{Span: history.Span{Start: r.tick.Add(1)}, Key: key, Value: value}
 	if version == "" {
 		object, err = r.objects.Create(ctx, object, metav1.CreateOptions{})
@@ -190,7 +191,7 @@ func (r *recorder) read(ctx context.Context) (history.Read, error) {
 	}
 	read.End, read.Revision = r.tick.Add(1), revision(list.ResourceVersion)
 	for _, object := range list.Items {
-		read.State[object.Name] = history.Version{Value: object.Data["value"], Revision: revision(object.ResourceVersion)}
+		read.State[object.Name] = history.Version{Value: object.Annotations["value"], Revision: revision(object.ResourceVersion)}
 	}
 	r.note(func(h *history.History) { h.Reads = append(h.Reads, read) })
 	return read, nil
@@ -223,13 +224,13 @@ func (r *recorder) follow(ctx context.Context, w *history.Watch, reached *atomic
 	}
 	defer stream.Stop()
 	for event := range stream.ResultChan() {
-		object, ok := event.Object.(*corev1.ConfigMap)
+		object, ok := event.Object.(*coordinationv1.Lease)
 		if !ok {
 			return apierrors.FromObject(event.Object)
 		}
 		seen := history.Event{Key: object.Name, Version: history.Version{Revision: revision(object.ResourceVersion)}}
 		if event.Type != watch.Deleted {
-			seen.Value = object.Data["value"]
+			seen.Value = object.Annotations["value"]
 		}
 		w.Events = append(w.Events, seen)
 		reached.Store(seen.Revision)

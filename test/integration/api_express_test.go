@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -116,6 +117,7 @@ func TestAWatchThatFallsBehindMissesNothing(t *testing.T) {
 	open("")
 	create(before, count)
 	for i, w := range watches {
+		var last int
 		for seen := map[string]bool{}; len(seen) < count; {
 			event := <-w.ResultChan()
 			added, ok := event.Object.(*corev1.ConfigMap)
@@ -123,6 +125,12 @@ func TestAWatchThatFallsBehindMissesNothing(t *testing.T) {
 				t.Fatalf("after %d objects, watch %d gives a %q event with a %T", len(seen), i, event.Type, event.Object)
 			}
 			seen[added.Name] = true
+			// The second watch begins with what exists, in no order.
+			version := must(strconv.Atoi(added.ResourceVersion))(t)
+			if version <= last && (i == 0 || len(seen) > before) {
+				t.Fatalf("watch %d gives version %d after %d", i, version, last)
+			}
+			last = max(last, version)
 		}
 	}
 }
