@@ -98,6 +98,7 @@ func (s *Server) newChain(p *parts) (_ *chain, err error) {
 		c.aggregator.APIRegistrationInformers.Apiregistration().V1().APIServices(), c.custom.Informers.Apiextensions().V1().CustomResourceDefinitions())
 	// The aggregator's own PrepareRun would build every OpenAPI document.
 	c.aggregator.GenericAPIServer.PrepareRun()
+	v3.Definitions = nil // every kind has taken its schema by now
 	return c, err
 }
 

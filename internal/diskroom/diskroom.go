@@ -32,7 +32,9 @@ func Check(path string) error {
 }
 
 // Exhausted says whether a write failed for want of room.
-func Exhausted(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+func Exhausted(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
 
 // Explain adds the remedy to an error that a full disk caused.
 func Explain(err error) error {

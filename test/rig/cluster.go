@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -184,10 +185,15 @@ func (c *Cluster) PID(t testing.TB, name, node string) int {
 	return 0
 }
 
+var crash = regexp.MustCompile(`(?m)^(panic|fatal error): `)
+
 func (c *Cluster) showLogs(t testing.TB) {
 	logs, _ := filepath.Glob(c.Dir().Log("*")) // the pattern is valid
 	for _, path := range logs {
 		if text, err := os.ReadFile(path); err == nil && len(text) > 0 {
+			if at := crash.FindIndex(text); at != nil {
+				t.Logf("a crash in %s:\n%s", filepath.Base(path), text[at[0]:min(at[0]+4000, len(text))])
+			}
 			t.Logf("the end of %s:\n%s", filepath.Base(path), strings.TrimSpace(string(text[max(len(text)-1500, 0):])))
 		}
 	}

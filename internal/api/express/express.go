@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -59,6 +60,7 @@ type Lane struct {
 	server     *genericapiserver.Config
 	interfaces admission.ObjectInterfaces
 	routes     map[routeKey]*route
+	types      func() (managedfields.TypeConverter, error)
 	// general and short are the two chains. rest is what remains of general for a request that short has authorized.
 	general, short, rest http.Handler
 }
@@ -77,6 +79,7 @@ func NewLane(config Config, api http.Handler, c *genericapiserver.Config) *Lane 
 	for _, key := range hot {
 		l.routes[key] = l.newRoute(schema.GroupVersionResource{Group: key.group, Version: "v1", Resource: key.resource}, key.subresource)
 	}
+	l.types = l.describeTypes()
 	// The filters that are left out only measure, trace or audit, or act on headers that match turns away.
 	short := filters.WithAuthorization(http.HandlerFunc(l.serve), c.Authorization.Authorizer, c.Serializer)
 	short = serverfilters.WithMaxInFlightLimit(short, c.MaxRequestsInFlight, c.MaxMutatingRequestsInFlight, c.LongRunningFunc)

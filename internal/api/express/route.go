@@ -52,12 +52,23 @@ func (l *Lane) newRoute(resource schema.GroupVersionResource, subresource string
 	return r
 }
 
-func (l *Lane) newTracker(r *route) (*ownership.Tracker, error) {
-	definitions, err := builder3.BuildOpenAPIDefinitionsForResources(l.server.OpenAPIV3Config, util.GetCanonicalTypeName(r.storage.New()))
-	if err != nil {
-		return nil, err
+// describeTypes must run before the server does, since the builder writes to maps that all its results share.
+func (l *Lane) describeTypes() func() (managedfields.TypeConverter, error) {
+	var names []string
+	for _, r := range l.routes {
+		names = append(names, util.GetCanonicalTypeName(r.storage.New()))
 	}
-	types, err := managedfields.NewTypeConverter(definitions, false)
+	definitions, err := builder3.BuildOpenAPIDefinitionsForResources(l.server.OpenAPIV3Config, names...)
+	return sync.OnceValues(func() (managedfields.TypeConverter, error) {
+		if err != nil {
+			return nil, err
+		}
+		return managedfields.NewTypeConverter(definitions, false)
+	})
+}
+
+func (l *Lane) newTracker(r *route) (*ownership.Tracker, error) {
+	types, err := l.types()
 	if err != nil {
 		return nil, err
 	}
