@@ -121,8 +121,17 @@ func (s *runningServer) awaitLeader(leader *runningServer, live ...*runningServe
 func raceForNumbers(t *testing.T, servers []*runningServer) {
 	ctx := t.Context()
 	create := func(i int, name string, spec corev1.ServiceSpec) error {
-		_, err := servers[i%2].CoreV1().Services("default").Create(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, i)}, Spec: spec}, metav1.CreateOptions{})
-		return err
+		// These writes take turns, so on a crowded machine the last may time out, and yet be stored.
+		for attempt := 1; ; attempt++ {
+			_, err := servers[i%2].CoreV1().Services("default").Create(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(name, i)}, Spec: spec}, metav1.CreateOptions{})
+			if attempt > 1 && apierrors.IsAlreadyExists(err) {
+				return nil
+			}
+			if !apierrors.IsTimeout(err) || attempt == 4 {
+				return err
+			}
+			t.Logf("asking again for Service %s%d: %v", name, i, err)
+		}
 	}
 	for round := range int32(3) {
 		name, port := fmt.Sprintf("port%d-", round), corev1.ServicePort{Port: 80, NodePort: 30000 + round}
