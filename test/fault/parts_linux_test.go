@@ -73,7 +73,7 @@ func TestEachPartIsKilledInARolloutAPullAndADrain(t *testing.T) {
 			if victim != spec.Keeper && victim != spec.Supervisor {
 				s.wantNoRestart(steady)
 			}
-			check(t, c.Client.CoreV1().Namespaces().Delete(t.Context(), s.Namespace.Name, metav1.DeleteOptions{}))
+			check(t, c.Client.CoreV1().Namespaces().Delete(t.Context(), s.Name, metav1.DeleteOptions{}))
 			awaitNoTraceOfPods(t, c)
 		})
 	}

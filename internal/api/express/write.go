@@ -167,7 +167,7 @@ func (wr *write) create(ctx context.Context, obj kind.Object) (runtime.Object, e
 	if named, ok := wr.storage.(rest.NamedCreater); ok {
 		return named.Create(ctx, name, obj, validate, options)
 	}
-	return wr.storage.(rest.Creater).Create(ctx, obj, validate, options)
+	return wr.storage.(rest.Creater).Create(ctx, obj, validate, options) //nolint:misspell // the library spells it so
 }
 
 func (wr *write) update(ctx context.Context, obj kind.Object) (runtime.Object, error) {

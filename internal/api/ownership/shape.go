@@ -66,7 +66,7 @@ func newShape(s *schema.Schema, ref schema.TypeRef, t reflect.Type, skip *fieldp
 	case isMap && t.Kind() == reflect.Map:
 		return &shape{form: byMapKey, element: newShape(s, atom.Map.ElementType, t.Elem(), fieldpath.NewSet())}
 	case isList && t.Kind() == reflect.Slice:
-		return listShape(newShape(s, atom.List.ElementType, t.Elem(), fieldpath.NewSet()), t.Elem(), atom.List.Keys)
+		return listShape(newShape(s, atom.List.ElementType, t.Elem(), fieldpath.NewSet()), t.Elem(), atom.Keys)
 	}
 	return &shape{}
 }

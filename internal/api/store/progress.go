@@ -22,7 +22,7 @@ func (s *Store) Level(ctx context.Context) error {
 	if len(revisions) < 2 {
 		return nil
 	}
-	if _, err := s.client.KV.Put(ctx, "/coracle/progress", ""); err != nil {
+	if _, err := s.Etcd().Put(ctx, "/coracle/progress", ""); err != nil {
 		return fmt.Errorf("write to etcd: %w", err)
 	}
 	return nil

@@ -21,7 +21,7 @@ func TestCacheCatchesUpThoughAnotherFilledAfterAWrite(t *testing.T) {
 	var last storage.Interface
 	var written int64
 	for _, resource := range []string{"firsts", "seconds"} {
-		put, err := s.client.KV.Put(t.Context(), "/by/another/server", "")
+		put, err := s.Etcd().Put(t.Context(), "/by/another/server", "")
 		if err != nil {
 			t.Fatal(err)
 		}
