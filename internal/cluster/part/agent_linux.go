@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
-	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -59,7 +58,7 @@ func runAgent(ctx context.Context, at site, shutdown <-chan struct{}) error {
 	}
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&typedcore.EventSinkImpl{Interface: n.client.CoreV1().Events("")})
-	pods, nodes, services := n.informers()
+	pods, nodes := n.informers()
 	recorder := events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: at.Name})
 	resources, err := n.resources(ctx, recorder)
 	if err != nil {
@@ -70,7 +69,7 @@ func runAgent(ctx context.Context, at site, shutdown <-chan struct{}) error {
 		return err
 	}
 	config.Events = recorder
-	config.Services = listers.NewServiceLister(services.GetIndexer())
+	config.Services = network.Services()
 	a := agent.New(config)
 	for _, damage := range n.runtime.Damage() {
 		a.NodeEvent(v1.EventTypeWarning, "RuntimeRecordDamaged",
@@ -82,14 +81,14 @@ func runAgent(ctx context.Context, at site, shutdown <-chan struct{}) error {
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	for _, informer := range []cache.SharedInformer{pods, nodes, services} {
+	for _, informer := range []cache.SharedInformer{pods, nodes} {
 		group.Go(func() error { informer.RunWithContext(ctx); return nil })
 	}
 	group.Go(func() error { return n.runtime.Run(ctx) })
 	group.Go(func() error { return resources.run(ctx, a, nodes) })
 	group.Go(func() error { return network.Run(ctx) })
 	group.Go(func() error { return n.serve(ctx, a, resources) })
-	group.Go(func() error { return a.Run(ctx, append(ready, services.HasSyncedChecker().Done(), network.Ready())...) })
+	group.Go(func() error { return a.Run(ctx, append(ready, network.Ready())...) })
 	select {
 	case <-shutdown:
 		a.Shutdown(ctx)
@@ -121,7 +120,7 @@ func openNode(ctx context.Context, at site) (n *realNode, err error) {
 	return n, err
 }
 
-func (n *realNode) informers() (pods, nodes, services cache.SharedIndexInformer) {
+func (n *realNode) informers() (pods, nodes cache.SharedIndexInformer) {
 	where := func(field string) func(*metav1.ListOptions) {
 		return func(options *metav1.ListOptions) {
 			options.FieldSelector = fields.OneTermEqualSelector(field, n.Name).String()
@@ -129,12 +128,11 @@ func (n *realNode) informers() (pods, nodes, services cache.SharedIndexInformer)
 	}
 	pods = coreinformers.NewFilteredPodInformer(n.client, metav1.NamespaceAll, 0, nil, where("spec.nodeName"))
 	nodes = coreinformers.NewFilteredNodeInformer(n.client, 0, nil, where("metadata.name"))
-	services = coreinformers.NewServiceInformer(n.client, metav1.NamespaceAll, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	for _, informer := range []cache.SharedInformer{pods, nodes, services} {
+	for _, informer := range []cache.SharedInformer{pods, nodes} {
 		// This only fails on an informer that is running.
 		_ = informer.SetTransform(controller.DropManagedFields)
 	}
-	return pods, nodes, services
+	return pods, nodes
 }
 
 func (n *realNode) agentConfig(ctx context.Context, resources *resources) (agent.Config, error) {

@@ -84,6 +84,8 @@ func (p *process) run(ctx context.Context, l launch) (err error) {
 		cmd.Args = append(cmd.Args, part.Node)
 	}
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = "/", logFile, logFile, l.files, &l.attr
+	// A plain list costs a part much less than a streamed one, which flushes each object by itself.
+	cmd.Env = append(os.Environ(), "KUBE_FEATURE_WatchListClient=false")
 	if l.stop != nil {
 		cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(l.stop()) }, l.patience
 	}

@@ -15,6 +15,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/kubernetes"
+	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/coracle/coracle/internal/controller"
@@ -44,17 +45,10 @@ func New(client kubernetes.Interface) (*Catalog, error) {
 			byAddress: sliceAddresses,
 		}),
 	}
-	if err := errors.Join(c.services.SetTransform(trim), c.slices.SetTransform(trim)); err != nil {
+	if err := errors.Join(c.services.SetTransform(controller.DropManagedFields), c.slices.SetTransform(controller.DropManagedFields)); err != nil {
 		return nil, fmt.Errorf("watch Services: %w", err)
 	}
 	return c, nil
-}
-
-func trim(obj any) (any, error) {
-	if object, ok := obj.(metav1.Object); ok {
-		object.SetManagedFields(nil)
-	}
-	return obj, nil
 }
 
 func sliceAddresses(obj any) ([]string, error) {
@@ -77,6 +71,11 @@ func (c *Catalog) Run(ctx context.Context) error {
 // Await waits for the catalog's first contents. It returns false if ctx ends first.
 func (c *Catalog) Await(ctx context.Context) bool {
 	return cache.WaitFor(ctx, "", c.services.HasSyncedChecker(), c.slices.HasSyncedChecker())
+}
+
+// Lister reads the Services.
+func (c *Catalog) Lister() listers.ServiceLister {
+	return listers.NewServiceLister(c.services.GetIndexer())
 }
 
 // WatchServices queues each Service that changes.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/coracle/coracle/internal/network/addressing"
@@ -79,6 +80,9 @@ func (n *Network) watchZone() error {
 
 // Ready is closed once Services and DNS work on the node.
 func (n *Network) Ready() <-chan struct{} { return n.proxy.Ready() }
+
+// Services lists all Services, once Ready is closed.
+func (n *Network) Services() listers.ServiceLister { return n.catalog.Lister() }
 
 // Run keeps them working until ctx ends. Services go on working after that.
 func (n *Network) Run(ctx context.Context) error {
