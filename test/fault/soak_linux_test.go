@@ -86,9 +86,13 @@ func TestSoakOfUpAndDelete(t *testing.T) {
 	c := rig.NewIn(t, t.TempDir())
 	c.Run(t, "coracle", "image", "load", rig.ToolboxArchive(t))
 	measure := func() gauges {
-		use := must(diskuse.Of(t.Context(), c.Home))(t)
+		// Lengths, since the blocks of a file that stays the same can grow when it is written back.
+		var bytes, files int64
+		for _, path := range below(c.Home, func(fs.DirEntry) bool { return true }) {
+			bytes, files = bytes+must(os.Lstat(path))(t).Size(), files+1
+		}
 		return gauges{
-			"bytes in the home": {use.Bytes, 0}, "files in the home": {use.Inodes, 0},
+			"bytes in the home": {bytes, 0}, "files in the home": {files, 0},
 			"bytes in the kubeconfig": {must(os.Stat(c.UserKubeconfig()))(t).Size(), 0},
 		}
 	}
