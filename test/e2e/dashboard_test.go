@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"testing"
 
@@ -27,6 +28,8 @@ func openDashboard(t *testing.T, c *rig.Cluster, flags ...string) browser {
 		chromedp.WindowSize(1500, 1000), chromedp.WSURLReadTimeout(testenv.Patience), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	// By default the browser is killed when the thread that started it ends, and other tests end threads that have entered a namespace.
+	options = append(options, chromedp.ModifyCmdFunc(func(*exec.Cmd) {}))
 	_, address := startDashboard(t, c, flags...)
 	program, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
