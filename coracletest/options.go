@@ -1,11 +1,14 @@
 package coracletest
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/coracle/coracle/internal/timescale"
+)
 
 const (
 	defaultNodes = 3
 	maxNodes     = 10_000
-	maxTimeScale = 1000
 )
 
 // Option changes the cluster that [Start] makes.
@@ -63,8 +66,8 @@ func WithWebhooks(paths ...string) Option {
 // the time until a silent node is NotReady and loses its pods, back-offs, and the
 // autoscaler's periods. Probes, termination grace periods and timestamps are not scaled.
 func WithTimeScale(scale float64) Option {
-	if inRange := scale >= 1 && scale <= maxTimeScale; !inRange {
-		return refuse("WithTimeScale takes 1 to %d, not %v", maxTimeScale, scale)
+	if inRange := scale >= 1 && scale <= timescale.Most; !inRange {
+		return refuse("WithTimeScale takes 1 to %d, not %v", timescale.Most, scale)
 	}
 	return func(s *settings) { s.timeScale = scale }
 }

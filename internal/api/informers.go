@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -37,33 +38,30 @@ import (
 // cluster follows read the watch cache with no request in between. Any other kind's is an ordinary client.
 func (s *Server) newInformers() (informers.SharedInformerFactory, error) {
 	factory := informers.NewSharedInformerFactoryWithOptions(s.Client, 0, informers.WithTransform(controller.DropManagedFields))
-	for shared, models := range map[bool][]runtime.Object{
-		true: {&corev1.Pod{}, &corev1.Node{}, &coordinationv1.Lease{}, &appsv1.ReplicaSet{}, &appsv1.Deployment{}},
-		false: {
-			&corev1.ConfigMap{}, &corev1.LimitRange{}, &corev1.Namespace{}, &corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{},
-			&corev1.ReplicationController{}, &corev1.ResourceQuota{}, &corev1.Secret{}, &corev1.Service{}, &corev1.ServiceAccount{},
-			&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{},
-			&admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{},
-			&appsv1.ControllerRevision{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}, &batchv1.CronJob{}, &batchv1.Job{},
-			&autoscalingv2.HorizontalPodAutoscaler{}, &certificatesv1.CertificateSigningRequest{}, &discoveryv1.EndpointSlice{},
-			&networkingv1.IngressClass{}, &networkingv1.ServiceCIDR{}, &nodev1.RuntimeClass{}, &policyv1.PodDisruptionBudget{},
-			&rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
-			&schedulingv1.PriorityClass{}, &storagev1.StorageClass{},
-		},
-	} {
-		for _, model := range models {
-			kinds, _, err := scheme.Scheme.ObjectKinds(model)
-			if err != nil {
-				return nil, err
-			}
-			resource, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind above
-			source := cacheSource{shared: shared, store: func() readable { return s.stores[resource.GroupVersion()][resource.Resource].(readable) }}
-			factory.InformerFor(model, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-				return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(
-					&cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}, source,
-				), model, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-			})
+	numerous := []runtime.Object{&corev1.Pod{}, &corev1.Node{}, &coordinationv1.Lease{}, &appsv1.ReplicaSet{}, &appsv1.Deployment{}}
+	others := []runtime.Object{
+		&corev1.ConfigMap{}, &corev1.LimitRange{}, &corev1.Namespace{}, &corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{},
+		&corev1.ReplicationController{}, &corev1.ResourceQuota{}, &corev1.Secret{}, &corev1.Service{}, &corev1.ServiceAccount{},
+		&admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{},
+		&admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{},
+		&appsv1.ControllerRevision{}, &appsv1.DaemonSet{}, &appsv1.StatefulSet{}, &batchv1.CronJob{}, &batchv1.Job{},
+		&autoscalingv2.HorizontalPodAutoscaler{}, &certificatesv1.CertificateSigningRequest{}, &discoveryv1.EndpointSlice{},
+		&networkingv1.IngressClass{}, &networkingv1.ServiceCIDR{}, &nodev1.RuntimeClass{}, &policyv1.PodDisruptionBudget{},
+		&rbacv1.ClusterRole{}, &rbacv1.ClusterRoleBinding{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
+		&schedulingv1.PriorityClass{}, &storagev1.StorageClass{},
+	}
+	for _, model := range slices.Concat(numerous, others) {
+		kinds, _, err := scheme.Scheme.ObjectKinds(model)
+		if err != nil {
+			return nil, err
 		}
+		resource, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind above
+		source := cacheSource{shared: slices.Contains(numerous, model), store: func() readable { return s.stores[resource.GroupVersion()][resource.Resource].(readable) }}
+		factory.InformerFor(model, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+			return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(
+				&cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}, source,
+			), model, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+		})
 	}
 	return factory, nil
 }

@@ -110,11 +110,7 @@ func newBackup(a *app) *cobra.Command {
 		Short:   "Save a running server's cluster, keys included, as an etcd snapshot",
 		Example: "  coracle server backup /var/backups/coracle.db",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.onCluster(func(ctx context.Context, c cluster.Cluster, args []string) error {
-			admin, err := c.Admin()
-			if err != nil {
-				return err
-			}
+		RunE: a.onServer(func(ctx context.Context, admin server.Admin, args []string) error {
 			size, err := admin.Backup(ctx, args[0])
 			if err == nil {
 				a.progress.Step("Saved %.1f MB to %s. It holds the cluster's keys and Secrets, so keep it safe.", float64(size)/1e6, args[0])

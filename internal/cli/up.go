@@ -100,8 +100,8 @@ func (f *upFlags) options(a *app) (o cluster.Options, err error) {
 }
 
 func checkTimeScale(scale float64) error {
-	if inRange := scale >= 1 && scale <= 1000; !inRange {
-		return fmt.Errorf("--time-scale is from 1 to 1000, not %v", scale)
+	if inRange := scale >= 1 && scale <= timescale.Most; !inRange {
+		return fmt.Errorf("--time-scale is from 1 to %d, not %v", timescale.Most, scale)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func (c Cluster) admin(described *spec.Cluster) (kubeconfig.Entry, error) {
 	if err != nil {
 		return kubeconfig.Entry{}, err
 	}
-	pair, err := secrets.Cluster.Issue(pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}})
+	pair, err := secrets.Cluster.Issue(pki.Administrator())
 	return kubeconfig.Entry{Name: c.Context(), Server: described.URL(), CA: secrets.Cluster.PEM.Cert, Cert: pair.Cert, Key: pair.Key}, err
 }
 

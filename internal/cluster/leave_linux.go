@@ -33,7 +33,7 @@ func (m Machine) Leave(ctx context.Context) error {
 	if err := checkJoining(); err != nil {
 		return err
 	}
-	if err := endClaimant(m.Dir.Claim(), spec.ShutdownSignal, syscall.SIGKILL); err != nil {
+	if err := endClaimant(m.Dir.Claim(), endPatience, spec.ShutdownSignal, syscall.SIGKILL); err != nil {
 		return fmt.Errorf("stop coracle join: %w", err)
 	}
 	claim, err := m.claim()
@@ -59,19 +59,9 @@ func (m Machine) Leave(ctx context.Context) error {
 	return nil
 }
 
-// endClaimant sends each signal in turn until the process has ended.
-func endClaimant(claim string, signals ...syscall.Signal) error {
-	for _, signal := range signals {
-		if ended, err := signalClaimant(claim, signal, endPatience); ended || err != nil {
-			return err
-		}
-	}
-	return errors.New("it does not end")
-}
-
 // dismantle ends the keeper, which takes every container and mount along, and undoes the network.
 func (m Machine) dismantle() error {
-	if err := endClaimant(m.Dir.KeeperClaim(), syscall.SIGKILL); err != nil {
+	if err := endClaimant(m.Dir.KeeperClaim(), endPatience, syscall.SIGKILL); err != nil {
 		return fmt.Errorf("stop the node's keeper: %w", err)
 	}
 	// Removing the cgroup waits for the last of them.

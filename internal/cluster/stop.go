@@ -12,16 +12,25 @@ import (
 
 // stop ends the supervisor, and with it every other process.
 func (c Cluster) stop() error {
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		ended, err := signalClaimant(c.Dir.Claim(), signal, 20*time.Second)
-		if err != nil {
-			return fmt.Errorf("stop cluster %q: %w", c.Dir.Name(), err)
-		}
-		if ended {
-			return c.clearAway()
+	switch err := endClaimant(c.Dir.Claim(), 20*time.Second, syscall.SIGTERM, syscall.SIGKILL); {
+	case errors.Is(err, errDoesNotEnd):
+		return fmt.Errorf("the supervisor of cluster %q does not end; see %s", c.Dir.Name(), c.Dir.Log(spec.Supervisor))
+	case err != nil:
+		return fmt.Errorf("stop cluster %q: %w", c.Dir.Name(), err)
+	}
+	return c.clearAway()
+}
+
+var errDoesNotEnd = errors.New("it does not end")
+
+// endClaimant sends each signal in turn until the process has ended.
+func endClaimant(claim string, patience time.Duration, signals ...syscall.Signal) error {
+	for _, signal := range signals {
+		if ended, err := signalClaimant(claim, signal, patience); ended || err != nil {
+			return err
 		}
 	}
-	return fmt.Errorf("the supervisor of cluster %q does not end; see %s", c.Dir.Name(), c.Dir.Log(spec.Supervisor))
+	return errDoesNotEnd
 }
 
 // signalClaimant learns the process id from the kernel's lock table, so it cannot be a stale one.

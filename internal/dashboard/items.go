@@ -15,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/api/kinds/core"
 	"github.com/coracle/coracle/internal/controller/autoscaler"
+	"github.com/coracle/coracle/internal/nodestatus"
 	"github.com/coracle/coracle/internal/podrefs"
 	"github.com/coracle/coracle/internal/podstatus"
 )
@@ -54,9 +55,7 @@ type nodeItem struct {
 
 func nodeItemOf(node *corev1.Node) any {
 	item := nodeItem{Name: node.Name, Cordoned: node.Spec.Unschedulable, Allocatable: amountsOf(node.Status.Allocatable), Roles: []string{}, Taints: []string{}}
-	item.Ready = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	item.Ready = nodestatus.Ready(node)
 	for _, label := range slices.Sorted(maps.Keys(node.Labels)) {
 		if role, ok := strings.CutPrefix(label, "node-role.kubernetes.io/"); ok {
 			item.Roles = append(item.Roles, role)

@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// lanes is how many writes can be under way.
-	lanes = 128
+	// Lanes is how many writes can be under way.
+	Lanes = 128
 	// longestLane bounds the memory that an absent API server costs.
 	longestLane = 2000
 	// A write that gets no answer is tried for about two minutes.
@@ -64,7 +64,7 @@ func (w *Writer) Shutdown() {
 }
 
 func (w *Writer) add(event *corev1.Event) {
-	lane := maphash.String(w.seed, event.InvolvedObject.Name) % lanes
+	lane := maphash.String(w.seed, event.InvolvedObject.Name) % Lanes
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	queue, running := w.waiting[lane]

@@ -63,6 +63,11 @@ type Identity struct {
 	Hosts []string
 }
 
+// Administrator has every right, under the name that kubeadm gives that user.
+func Administrator() Identity {
+	return Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}}
+}
+
 // NewAuthority makes a self-signed authority.
 func NewAuthority(name string) (*Authority, error) {
 	pair, err := sign(&x509.Certificate{

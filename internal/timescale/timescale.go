@@ -9,6 +9,9 @@ import "time"
 // The zero Scale keeps upstream's timers.
 type Scale float64
 
+// Most is the largest scale that a cluster takes.
+const Most = 1000
+
 // Of returns how long a wait that upstream makes d lasts.
 func (s Scale) Of(d time.Duration) time.Duration {
 	if s <= 0 {

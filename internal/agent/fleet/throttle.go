@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/coracle/coracle/internal/events"
 )
 
 // The most writes in flight. Thousands of nodes that start at once would
@@ -13,7 +15,7 @@ const (
 	mostLeases = 64
 	mostOthers = 128
 	// MostWrites counts those and the events.
-	MostWrites = mostLeases + mostOthers + 128
+	MostWrites = mostLeases + mostOthers + events.Lanes
 )
 
 // throttle holds back writes. Leases have a line of their own, so that a rush of

@@ -16,16 +16,15 @@ import (
 	nodelisters "k8s.io/client-go/listers/node/v1"
 	schedulinglisters "k8s.io/client-go/listers/scheduling/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/coracle/coracle/internal/nodestatus"
 )
 
 // taintNewNodes keeps pods off a node until the node controller has seen that it is ready.
 func taintNewNodes() plugin {
 	return plugin{mutate: []handler{onCreate(func(node *corev1.Node) error {
 		notReady := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
-		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
-		if !ready && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
+		if !nodestatus.Ready(node) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
 			node.Spec.Taints = append(node.Spec.Taints, notReady)
 		}
 		return nil

@@ -97,7 +97,7 @@ func (c *Cluster) awaitHooks(ctx context.Context) {
 }
 
 func (c *Cluster) connect() (err error) {
-	if c.Config, err = c.ConfigFor(pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}}); err == nil {
+	if c.Config, err = c.ConfigFor(pki.Administrator()); err == nil {
 		c.Client, err = kubernetes.NewForConfig(c.Config)
 	}
 	return err

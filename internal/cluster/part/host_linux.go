@@ -22,11 +22,12 @@ import (
 // Host is the process that stays in the user's network. It publishes ports,
 // carries the pods' outbound traffic and pulls images.
 func Host(ctx context.Context, dir spec.Dir, fabric *os.File) error {
-	cluster, err := dir.Load()
+	s, err := load(dir)
 	if err != nil {
 		return err
 	}
-	client, err := fabricClient(dir, fabric)
+	cluster := s.cluster
+	client, err := s.fabricClient(fabric)
 	if err != nil {
 		return err
 	}
@@ -49,8 +50,8 @@ func Host(ctx context.Context, dir spec.Dir, fabric *os.File) error {
 }
 
 // fabricClient reaches the API server inside the fabric, from outside it.
-func fabricClient(dir spec.Dir, fabric *os.File) (kubernetes.Interface, error) {
-	config, err := clientConfigThrough(dir, proxyIdentity(), func(ctx context.Context, network, address string) (net.Conn, error) {
+func (s stored) fabricClient(fabric *os.File) (kubernetes.Interface, error) {
+	config, err := s.clientConfigThrough(proxyIdentity(), func(ctx context.Context, network, address string) (net.Conn, error) {
 		return netns.Dial(ctx, fabric, network, address)
 	})
 	if err != nil {

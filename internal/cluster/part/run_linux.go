@@ -39,14 +39,12 @@ func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 }
 
 // controlPlane is handed two listeners: one in the user's network, one in the fabric.
-func controlPlane(ctx context.Context, dir spec.Dir) (err error) {
-	config := controlplane.Config{Dir: dir}
-	if config.Cluster, err = dir.Load(); err != nil {
+func controlPlane(ctx context.Context, dir spec.Dir) error {
+	state, err := load(dir)
+	if err != nil {
 		return err
 	}
-	if config.Secrets, err = dir.Secrets(); err != nil {
-		return err
-	}
+	config := controlplane.Config{Dir: dir, Cluster: state.cluster, Secrets: state.secrets}
 	for n := range 2 {
 		file := spec.Inherited(n)
 		listener, err := net.FileListener(file)

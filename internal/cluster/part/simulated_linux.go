@@ -10,13 +10,13 @@ import (
 
 // Simulated runs all of a cluster's simulated nodes.
 func Simulated(ctx context.Context, dir spec.Dir) error {
-	cluster, err := dir.Load()
+	s, err := load(dir)
 	if err != nil {
 		return err
 	}
-	api, err := fleetConfig(dir, redial.Dial)
+	api, err := s.fleetConfig(redial.Dial)
 	if err != nil {
 		return err
 	}
-	return fleet.Run(ctx, fleet.Config{API: api, Nodes: simulatedNodes(cluster), TimeScale: cluster.TimeScale, OpenShift: cluster.OpenShift})
+	return fleet.Run(ctx, fleet.Config{API: api, Nodes: simulatedNodes(s.cluster), TimeScale: s.cluster.TimeScale, OpenShift: s.cluster.OpenShift})
 }

@@ -55,17 +55,14 @@ func proxyIdentity() pki.Identity { return pki.Identity{User: "system:kube-proxy
 
 // localSite is a node of a local cluster.
 func localSite(dir spec.Dir, name string) (at site, err error) {
-	cluster, err := dir.Load()
+	s, err := load(dir)
 	if err != nil {
 		return at, err
 	}
+	cluster, secrets := s.cluster, s.secrets
 	node, found := cluster.Node(name)
 	if !found {
 		return at, fmt.Errorf("cluster %s has no node %s", dir.Name(), name)
-	}
-	secrets, err := dir.Secrets()
-	if err != nil {
-		return at, err
 	}
 	plan, root := cluster.Network, dir.Node(name).Root()
 	at = site{
@@ -77,10 +74,10 @@ func localSite(dir spec.Dir, name string) (at site, err error) {
 		otherNames: clusterdns.Relay(edge.Resolver(plan).String()),
 	}
 	id := pki.Identity{User: "system:node:" + name, Groups: []string{"system:nodes"}}
-	if at.api, err = clientConfig(dir, id); err != nil {
+	if at.api, err = s.clientConfig(id); err != nil {
 		return at, err
 	}
-	if at.proxyAPI, err = clientConfig(dir, proxyIdentity()); err != nil {
+	if at.proxyAPI, err = s.clientConfig(proxyIdentity()); err != nil {
 		return at, err
 	}
 	id.Hosts = []string{name, at.address.String()}

@@ -38,20 +38,18 @@ func Standalone(ctx context.Context, dir spec.Dir) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir.Run())) }()
-	config := controlplane.Config{Dir: dir}
-	if config.Cluster, err = dir.Load(); err != nil {
+	state, err := load(dir)
+	if err != nil {
 		return err
 	}
-	if config.Secrets, err = dir.Secrets(); err != nil {
-		return err
-	}
+	config := controlplane.Config{Dir: dir, Cluster: state.cluster, Secrets: state.secrets}
 	api, err := net.Listen("tcp", config.Cluster.API.String())
 	if err != nil {
 		return fmt.Errorf("serve the API: %w", err)
 	}
 	defer api.Close()
 	config.Listeners = []net.Listener{api}
-	client, err := fleetConfig(dir, func(ctx context.Context, network, _ string) (net.Conn, error) {
+	client, err := state.fleetConfig(func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, config.Cluster.API.String())
 	})
 	if err != nil {

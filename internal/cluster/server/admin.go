@@ -23,7 +23,7 @@ import (
 
 // writeKubeconfig replaces the administrator's kubeconfig. The user's own is not a daemon's to change.
 func writeKubeconfig(dir spec.Dir, described *spec.Cluster, authority *pki.Authority) error {
-	pair, err := authority.Issue(pki.Identity{User: "kubernetes-admin", Groups: []string{"system:masters"}})
+	pair, err := authority.Issue(pki.Administrator())
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/coracle/coracle/internal/controller/owned"
+	"github.com/coracle/coracle/internal/nodestatus"
 	"github.com/coracle/coracle/internal/podstatus"
 )
 
@@ -46,9 +47,7 @@ func Decide(pod *corev1.Pod, node *corev1.Node) Reason {
 
 func outOfService(node *corev1.Node) bool {
 	tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
-	return tainted && !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return tainted && !nodestatus.Ready(node)
 }
 
 // Excess returns the finished pods beyond a limit: evicted ones first, then the oldest.
