@@ -30,11 +30,9 @@ func (m Machine) Join(ctx context.Context, o JoinOptions) error {
 	}
 	leaving, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
 	defer stop()
-	claim, err := m.claim()
-	if err != nil {
+	if err := m.claim(); err != nil {
 		return err
 	}
-	defer claim.Close()
 	member, err := m.enrol(ctx, o)
 	if err != nil {
 		m.removeIfUnused()
@@ -59,17 +57,17 @@ func checkJoining() error {
 	return nil
 }
 
-// claim keeps a second join, or a leave, away until the result is closed.
-func (m Machine) claim() (*os.File, error) {
+// claim keeps a second join, or a leave, away until this process ends.
+func (m Machine) claim() error {
 	if err := os.MkdirAll(string(m.Dir), 0o700); err != nil {
-		return nil, fmt.Errorf("use %s for Coracle's state: %w; set CORACLE_HOME to a directory that you can write to", m.Dir.Home(), err)
+		return fmt.Errorf("use %s for Coracle's state: %w; set CORACLE_HOME to a directory that you can write to", m.Dir.Home(), err)
 	}
 	if pid, claimed, err := filelock.Claimant(m.Dir.Claim()); err != nil {
-		return nil, err
+		return err
 	} else if claimed {
-		return nil, fmt.Errorf("coracle join is running already, as process %d", pid)
+		return fmt.Errorf("coracle join is running already, as process %d", pid)
 	}
-	return filelock.Claim(m.Dir.Claim())
+	return filelock.ClaimForLife(m.Dir.Claim())
 }
 
 // removeIfUnused leaves no trace of a join that got nowhere. A directory with more than the claim in it stays.

@@ -36,11 +36,9 @@ func (m Machine) Leave(ctx context.Context) error {
 	if err := endClaimant(m.Dir.Claim(), endPatience, spec.ShutdownSignal, syscall.SIGKILL); err != nil {
 		return fmt.Errorf("stop coracle join: %w", err)
 	}
-	claim, err := m.claim()
-	if err != nil {
+	if err := m.claim(); err != nil {
 		return fmt.Errorf("%w; if a service manager restarts it, stop the service first", err)
 	}
-	defer claim.Close()
 	if err := m.dismantle(); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -32,4 +33,22 @@ func Wait(ctx context.Context, dir string, waiting func()) (*os.File, error) {
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
+}
+
+// lifelong keeps the garbage collector from closing these claims.
+var lifelong struct {
+	sync.Mutex
+	claims []*os.File
+}
+
+// ClaimForLife is Claim for a process that others wait for: only its end frees the path.
+func ClaimForLife(path string) error {
+	claim, err := Claim(path)
+	if err != nil {
+		return err
+	}
+	lifelong.Lock()
+	defer lifelong.Unlock()
+	lifelong.claims = append(lifelong.claims, claim)
+	return nil
 }

@@ -22,11 +22,9 @@ func runMachineKeeper(ctx context.Context, dir spec.Dir, node string) error {
 		}
 		return supervisor.Report(spec.Inherited(0), err)
 	}
-	claim, err := filelock.Claim(dir.KeeperClaim())
-	if supervisor.Report(spec.Inherited(0), err) != nil {
+	if err := supervisor.Report(spec.Inherited(0), filelock.ClaimForLife(dir.KeeperClaim())); err != nil {
 		return err
 	}
-	defer claim.Close()
 	return keeper.Run(ctx, dir.Node(node))
 }
 

@@ -29,11 +29,9 @@ type standalone struct {
 
 // Standalone is the whole of a cluster that is SimulatedOnly: its control plane and all its nodes.
 func Standalone(ctx context.Context, dir spec.Dir) (err error) {
-	claim, err := filelock.Claim(dir.Claim())
-	if err != nil {
+	if err := filelock.ClaimForLife(dir.Claim()); err != nil {
 		return err
 	}
-	defer claim.Close()
 	if err := errors.Join(os.RemoveAll(dir.Run()), os.Mkdir(dir.Run(), 0o700)); err != nil {
 		return err
 	}

@@ -44,11 +44,9 @@ type supervisor struct {
 // Run runs the cluster until ctx ends. api is the API's listener in the user's
 // network. gate hears when the control socket is open.
 func Run(ctx context.Context, dir spec.Dir, api, gate *os.File) error {
-	claim, err := filelock.Claim(dir.Claim())
-	if err != nil {
+	if err := filelock.ClaimForLife(dir.Claim()); err != nil {
 		return Report(gate, err)
 	}
-	defer claim.Close()
 	ctx, stop := context.WithCancel(ctx)
 	s := &supervisor{dir: dir}
 	listener, err := s.start(ctx, api)
