@@ -100,13 +100,16 @@ apiVersion: autoscaling/v1
 kind: HorizontalPodAutoscaler
 metadata: {name: web}
 spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, minReplicas: 2, maxReplicas: 2}`, rig.Toolbox, markup)
-	pod := ns.AwaitReady("app=web", 2)[0].Name
+	pods := ns.AwaitReady("app=web", 2)
 	ns.Kubectl("uncordon", other)
 	b := openDashboard(t, c, "--allow-changes")
 	readyOn := `all('[data-node=%q] .tile[data-state=ready]').length === 2`
 	b.await(readyOn, worker)
 	b.await(`$(".box").innerText.includes("control-plane:NoSchedule") && / [1-9]\d*%% requested · \d+%% used/.test(" " + $('[data-node=%q] .meter span').innerText)`, worker)
 
+	// The page orders the numbers in names by their value, and the API by their digits.
+	var pod string
+	b.do(chromedp.Evaluate(fmt.Sprintf(`[%q, %q].sort(new Intl.Collator("en", {numeric: true}).compare)[0]`, pods[0].Name, pods[1].Name), &pod))
 	// By keyboard alone: from the filter, past the theme button, down one node and right to its first pod.
 	// Chromedp types the slash even though the page takes the key.
 	b.do(chromedp.KeyEvent("/" + kb.Backspace))
