@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -56,6 +57,8 @@ type Config struct {
 
 	// Files is nil on a node that mounts no volumes and keeps no files.
 	Files Files
+	// Turns is shared by the agents of one process, and bounds their writes of pods.
+	Turns *semaphore.Weighted
 	// Services are those that containers get variables for.
 	Services listers.ServiceLister
 	// Settings are asked for whenever a pod needs them.

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -22,6 +23,8 @@ type reporting struct {
 	// status is the latest that the worker has worked out.
 	status  v1.PodStatus
 	writing bool
+	// newer is a pod with a later status than that of the write under way, which takes it if it had to wait its turn.
+	newer atomic.Pointer[v1.Pod]
 	// retryAt follows a failed write. A newer copy of the pod clears it.
 	retryAt time.Time
 	// sent is the last status that the API took, and storedAs the version that it became.
@@ -50,7 +53,10 @@ func (w *worker) report(ctx context.Context, now time.Time) (retryAt time.Time) 
 	w.newSandbox = w.newSandbox && w.state.Starting() && !w.state.Stopping()
 	switch {
 	case w.state.Gone:
-	case w.writing, w.state.Unsettled(), w.newSandbox && stored.Status.StartTime != nil:
+	case w.state.Unsettled(), w.newSandbox && stored.Status.StartTime != nil:
+		return time.Time{}
+	case w.writing:
+		w.newer.Store(pod)
 		return time.Time{}
 	case now.Before(w.retryAt):
 		return w.retryAt
@@ -85,8 +91,11 @@ func (w *worker) known() bool {
 
 // updateStatus rests on the pod's version, so it cannot undo what another writer has just added.
 func (w *worker) updateStatus(ctx context.Context, pod v1.Pod) {
-	sent := pod.Status
-	w.write(ctx, "post the pod's status", func(ctx context.Context) (func(), error) {
+	w.write(ctx, "post the pod's status", func(ctx context.Context, waited bool) (func(), error) {
+		if newer := w.newer.Load(); waited && newer != nil {
+			pod = *newer
+		}
+		sent := pod.Status
 		updated, err := w.agent.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, &pod, metav1.UpdateOptions{FieldManager: Component})
 		return func() {
 			w.sent, w.storedAs = &sent, updated.ResourceVersion
@@ -98,25 +107,24 @@ func (w *worker) updateStatus(ctx context.Context, pod v1.Pod) {
 // delete completes the deletion that a user began.
 func (w *worker) delete(ctx context.Context) {
 	pod := w.state.Pod
-	w.write(ctx, "delete the pod", func(ctx context.Context) (func(), error) {
+	w.write(ctx, "delete the pod", func(ctx context.Context, _ bool) (func(), error) {
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
 		return func() { w.deleted = true }, w.agent.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 	})
 }
 
-func (w *worker) write(ctx context.Context, what string, request func(context.Context) (succeeded func(), err error)) {
+func (w *worker) write(ctx context.Context, what string, request func(ctx context.Context, waited bool) (succeeded func(), err error)) {
 	w.writing = true
 	basis := w.state.Pod
 	w.task(ctx, func(ctx context.Context) func() {
-		bounded, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		succeeded, err := request(bounded)
+		succeeded, err := w.agent.inTurn(ctx, request)
 		// Those two only mean that the watch has news on its way.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			w.logError(ctx, fmt.Errorf("%s: %w", what, err))
 		}
 		return func() {
 			w.writing = false
+			w.newer.Store(nil)
 			if err == nil {
 				succeeded()
 			} else if w.state.Pod == basis {
@@ -124,4 +132,20 @@ func (w *worker) write(ctx context.Context, what string, request func(context.Co
 			}
 		}
 	})
+}
+
+// inTurn starts a request's time only once its turn has come, so that a long line makes no write fail.
+func (a *Agent) inTurn(ctx context.Context, request func(ctx context.Context, waited bool) (func(), error)) (func(), error) {
+	waited := a.Turns != nil && !a.Turns.TryAcquire(1)
+	if waited {
+		if err := a.Turns.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+	}
+	if a.Turns != nil {
+		defer a.Turns.Release(1)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return request(ctx, waited)
 }

@@ -65,7 +65,7 @@ etcd, or with --etcd-endpoints in one that several servers share.`,
 			klog.SetLoggerWithOptions(logr.FromSlogHandler(ownLines{slog.NewTextHandler(a.Err, nil)}), klog.ContextualLogger(true))
 		}
 		defer klog.Flush()
-		return pacing.Around(ctx, func() error { return a.serve(klog.NewContext(ctx, klog.Background()), c, o) })
+		return pacing.Budget(0).Around(ctx, func() error { return a.serve(klog.NewContext(ctx, klog.Background()), c, o) })
 	})
 	cmd.AddCommand(newBackup(a), newRestore(a))
 	return cmd

@@ -12,8 +12,11 @@ import (
 	"time"
 )
 
+// Budget is the size to which a busy process may let its heap grow before it collects. Zero is a small cluster's.
+type Budget uint64
+
 const (
-	// A busy process gets this much room for garbage, within those shares of its live heap.
+	// Whatever its budget, a busy process gets this much room for garbage, within those shares of its live heap.
 	room                       = 256 << 20
 	lowestPercent, mostPercent = 50, 400
 	// It is busy from two collections within a look, until it allocates less than calmBytes between two looks.
@@ -21,19 +24,37 @@ const (
 	calmBytes = 4 << 20
 	// starting is left alone: room for garbage then would leave holes in the heap of a process that goes on to idle.
 	starting = 3 * time.Second
+	// largeHeap is where huge pages begin to save more time than making them takes.
+	largeHeap = 128 << 20
 )
 
+// The largest cluster's two budgets leave its processes within 8 GiB.
+const (
+	mostNodes                          = 5000
+	mostControlPlane, mostForSimulated = 4200 << 20, 2500 << 20
+)
+
+// ForControlPlane is the budget for serving so many nodes.
+func ForControlPlane(nodes int) Budget {
+	return Budget(min(nodes, mostNodes)) * mostControlPlane / mostNodes
+}
+
+// ForSimulated is the budget for simulating them.
+func ForSimulated(nodes int) Budget {
+	return Budget(min(nodes, mostNodes)) * mostForSimulated / mostNodes
+}
+
 // Around paces the collector for as long as work runs, unless GOGC is set. It does not wake an idle process.
-func Around(ctx context.Context, work func() error) error {
+func (b Budget) Around(ctx context.Context, work func() error) error {
 	ctx, stop := context.WithCancel(ctx)
 	var pacing sync.WaitGroup
 	defer pacing.Wait()
 	defer stop()
-	pacing.Go(func() { run(ctx) })
+	pacing.Go(func() { b.run(ctx) })
 	return work()
 }
 
-func run(ctx context.Context) {
+func (b Budget) run(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -51,7 +72,7 @@ func run(ctx context.Context) {
 		case <-collected:
 		}
 		if live, _ := heap(); time.Since(last) < look || live > room {
-			whileBusy(ctx)
+			b.whileBusy(ctx)
 			last = time.Time{}
 		} else {
 			last = time.Now()
@@ -59,9 +80,10 @@ func run(ctx context.Context) {
 	}
 }
 
-func whileBusy(ctx context.Context) {
+func (b Budget) whileBusy(ctx context.Context) {
 	live, allocated := heap()
-	usual := debug.SetGCPercent(percent(live))
+	usual := debug.SetGCPercent(b.percent(live))
+	var pages hugePages
 	for {
 		select {
 		case <-ctx.Done():
@@ -71,15 +93,20 @@ func whileBusy(ctx context.Context) {
 		before := allocated
 		if live, allocated = heap(); allocated-before < calmBytes {
 			debug.SetGCPercent(usual)
+			pages.stop()
 			debug.FreeOSMemory()
 			return
 		}
-		debug.SetGCPercent(percent(live))
+		debug.SetGCPercent(b.percent(live))
+		if live > largeHeap {
+			pages.extend()
+		}
 	}
 }
 
-func percent(live uint64) int {
-	return int(min(max(100*room/max(live, 1), lowestPercent), mostPercent))
+func (b Budget) percent(live uint64) int {
+	garbage := max(uint64(b), live+room) - live
+	return int(min(max(100*garbage/max(live, 1), lowestPercent), mostPercent))
 }
 
 // heap gives the bytes that the last collection found in use, and all that were ever allocated.

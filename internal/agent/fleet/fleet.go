@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	informers "k8s.io/client-go/informers/core/v1"
@@ -36,6 +37,7 @@ type fleet struct {
 	Config
 	client      kubernetes.Interface
 	events      *events.Writer
+	turns       *semaphore.Weighted
 	source      *settings.Source
 	pods, nodes cache.SharedIndexInformer
 	podLister   listers.PodLister
@@ -97,7 +99,7 @@ func newFleet(ctx context.Context, config Config, client kubernetes.Interface) *
 		pods = "spec.nodeName=" + config.Nodes[0].Name
 	}
 	f := &fleet{
-		Config: config, client: client, members: map[string]*member{},
+		Config: config, client: client, members: map[string]*member{}, turns: semaphore.NewWeighted(mostPods),
 		events: events.NewWriter(ctx, client.CoreV1()),
 		source: settings.NewSource(client, config.OpenShift),
 		nodes:  informers.NewNodeInformer(client, 0, nil),

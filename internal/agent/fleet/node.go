@@ -87,7 +87,7 @@ func (f *fleet) newMember(n Node) (*member, error) {
 	}
 	events := f.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: agent.Component, Host: n.Name})
 	m.agent = agent.New(agent.Config{
-		Client: f.client, Events: events, TimeScale: f.TimeScale, Quiet: true,
+		Client: f.client, Events: events, TimeScale: f.TimeScale, Quiet: true, Turns: f.turns,
 		Description: n.description(), Health: func() node.Health { return *m.health.Load() },
 		Runtime: m.runtime, Images: simulated.Images{}, Checker: m,
 	})

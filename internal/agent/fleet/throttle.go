@@ -14,6 +14,8 @@ import (
 const (
 	mostLeases = 64
 	mostOthers = 128
+	// mostPods are among the others, and leave some for the nodes' status.
+	mostPods = 96
 	// MostWrites counts those and the events.
 	MostWrites = mostLeases + mostOthers + events.Lanes
 )

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -192,7 +193,8 @@ func (r *Reporter) Run(ctx context.Context) {
 	renewing.Go(func() {
 		lease.NewController(clock.RealClock{}, r.Client, r.Name, leaseSeconds, nil, r.TimeScale.LeaseRenewal(), r.Name, v1.NamespaceNodeLease, r.own).Run(ctx)
 	})
-	beats := time.NewTicker(heartbeat)
+	// Like the kubelet's, the first comes at random, or nodes that started together would always report together.
+	beats := time.NewTimer(heartbeat/2 + rand.N(heartbeat))
 	defer beats.Stop()
 	for !r.gone() {
 		beat := false
@@ -202,6 +204,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		case <-r.wake:
 		case <-beats.C:
 			beat = true
+			beats.Reset(heartbeat)
 			r.listImages(ctx)
 		}
 		r.post(ctx, beat)

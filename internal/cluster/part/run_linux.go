@@ -16,13 +16,13 @@ import (
 func Run(ctx context.Context, name string, dir spec.Dir, node string) error {
 	switch name {
 	case spec.ControlPlane:
-		return pacing.Around(ctx, func() error { return controlPlane(ctx, dir) })
+		return controlPlane(ctx, dir)
 	case spec.Host:
 		return Host(ctx, dir, spec.Inherited(0))
 	case spec.Simulated:
-		return pacing.Around(ctx, func() error { return Simulated(ctx, dir) })
+		return Simulated(ctx, dir)
 	case spec.Standalone:
-		return pacing.Around(ctx, func() error { return Standalone(ctx, dir) })
+		return Standalone(ctx, dir)
 	case spec.Agent, spec.MachineAgent:
 		shutdown, stop := signal.NotifyContext(context.Background(), spec.ShutdownSignal)
 		defer stop()
@@ -53,5 +53,5 @@ func controlPlane(ctx context.Context, dir spec.Dir) error {
 		}
 		config.Listeners = append(config.Listeners, listener)
 	}
-	return controlplane.Run(ctx, config)
+	return pacing.ForControlPlane(state.cluster.Simulated).Around(ctx, func() error { return controlplane.Run(ctx, config) })
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
-	"github.com/coracle/coracle/internal/pacing"
 	"github.com/coracle/coracle/internal/platform"
 )
 
@@ -15,5 +14,5 @@ func Run(ctx context.Context, name string, dir spec.Dir, _ string) error {
 	if name != spec.Standalone {
 		return platform.NoContainers()
 	}
-	return pacing.Around(ctx, func() error { return Standalone(ctx, dir) })
+	return Standalone(ctx, dir)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/fleet"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/network/redial"
+	"github.com/coracle/coracle/internal/pacing"
 )
 
 // Simulated runs all of a cluster's simulated nodes.
@@ -18,5 +19,6 @@ func Simulated(ctx context.Context, dir spec.Dir) error {
 	if err != nil {
 		return err
 	}
-	return fleet.Run(ctx, fleet.Config{API: api, Nodes: simulatedNodes(s.cluster), TimeScale: s.cluster.TimeScale, OpenShift: s.cluster.OpenShift})
+	config := fleet.Config{API: api, Nodes: simulatedNodes(s.cluster), TimeScale: s.cluster.TimeScale, OpenShift: s.cluster.OpenShift}
+	return pacing.ForSimulated(len(config.Nodes)).Around(ctx, func() error { return fleet.Run(ctx, config) })
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/coracle/coracle/internal/cluster/controlplane"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/filelock"
+	"github.com/coracle/coracle/internal/pacing"
 )
 
 // standalone stands in for the supervisor, and so answers commands on the control socket.
@@ -73,7 +74,7 @@ func Standalone(ctx context.Context, dir spec.Dir) (err error) {
 			return s.state(), err
 		})
 	})
-	return group.Wait()
+	return (pacing.ForControlPlane(state.cluster.Simulated) + pacing.ForSimulated(state.cluster.Simulated)).Around(ctx, group.Wait)
 }
 
 func (s *standalone) carryOut(request control.Request) error {

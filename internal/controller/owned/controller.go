@@ -66,7 +66,12 @@ func (c *Controller[T]) Run(ctx context.Context) error {
 }
 
 func (c *Controller[T]) sync(ctx context.Context, key controller.Key) (time.Time, error) {
-	if again := c.holds.check(key); !again.IsZero() {
+	var generation int64
+	if owner, found := c.Get(key); found {
+		generation = owner.GetGeneration()
+	}
+	// The owner is read again afterwards, so that it too shows the writes that were awaited.
+	if again := c.holds.check(key, generation); !again.IsZero() {
 		return again, nil
 	}
 	if owner, found := c.Get(key); found {
@@ -100,6 +105,9 @@ func (c *Controller[T]) Report(ctx context.Context, was, updated T) error {
 	}
 	return err
 }
+
+// Rest puts off an owner's next sync, unless its spec changes meanwhile.
+func (c *Controller[T]) Rest(owner T, d time.Duration) { c.holds.rest(owner, d) }
 
 // deleted is the error for an owner whose deletion the cache has yet to show. As a conflict, it is retried quietly.
 func (c *Controller[T]) deleted(owner T) error {

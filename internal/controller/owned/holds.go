@@ -37,6 +37,9 @@ type hold struct {
 	// writes has a test for each write, which passes once the cache shows it.
 	writes []func() (seen bool)
 	until  time.Time
+	// restUntil holds the owner only while it has the generation restingAt.
+	restUntil time.Time
+	restingAt int64
 }
 
 func (h *holds) change(owner metav1.Object, change func(*hold)) {
@@ -62,13 +65,20 @@ func (h *holds) pause(owner metav1.Object, d time.Duration) {
 	})
 }
 
+func (h *holds) rest(owner metav1.Object, d time.Duration) {
+	h.change(owner, func(held *hold) { held.restUntil, held.restingAt = time.Now().Add(d), owner.GetGeneration() })
+}
+
 // check returns when to look again at an owner that is held, and zero for one that is not.
-func (h *holds) check(owner controller.Key) time.Time {
+func (h *holds) check(owner controller.Key, generation int64) time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	held, now := h.byOwner[owner], time.Now()
 	if now.Before(held.until) {
 		return held.until
+	}
+	if now.Before(held.restUntil) && generation == held.restingAt {
+		return held.restUntil
 	}
 	if held.writes = slices.DeleteFunc(held.writes, func(seen func() bool) bool { return seen() }); len(held.writes) > 0 {
 		h.byOwner[owner] = held

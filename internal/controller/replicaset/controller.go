@@ -18,6 +18,12 @@ import (
 	"github.com/coracle/coracle/internal/journal"
 )
 
+// While many pods are starting, one sync and one status write serve several of their changes.
+const (
+	manyPods                = 20
+	restPerPod, longestRest = 2 * time.Millisecond, 250 * time.Millisecond
+)
+
 // replicator is the shell around Decide for either kind.
 type replicator[T owned.Object] struct {
 	*owned.Controller[T]
@@ -62,6 +68,9 @@ func (r *replicator[T]) sync(ctx context.Context, owner T) (time.Time, error) {
 	set, now := r.view(owner), time.Now()
 	plan := Decide(State{Set: set, Pods: pods, Related: func() []*corev1.Pod { return r.related(owner) }, Now: now})
 	err = r.apply(ctx, owner, plan)
+	if len(pods) >= manyPods && set.Status.ReadyReplicas < int32(len(pods)) {
+		r.Rest(owner, min(time.Duration(len(pods))*restPerPod, longestRest))
+	}
 	return plan.WakeAt, errors.Join(err, r.Report(ctx, owner, r.withStatus(owner, plan.StatusAfter(err, now))))
 }
 

@@ -47,6 +47,7 @@ func (a *attempt) shortcut() *node {
 		return nil
 	}
 	answers := a.class().answers
+	a.answers = answers
 	ruled := len(a.spread)+len(a.affinity.wanted)+len(a.affinity.unwanted)+len(a.affinity.unwelcome) > 0
 	var scratch []Rejection
 	feasible := s.scratch.feasible[:0]

@@ -24,6 +24,8 @@ type attempt struct {
 	volumes      volumeNeeds
 	spread       []spreadRule
 	affinity     affinityRules
+	// answers, unless nil, are those of the pod's class.
+	answers []answer
 }
 
 func (a *attempt) prepareNodeAffinity() {
@@ -147,7 +149,7 @@ func (a *attempt) runFilters(out []Rejection, n *node, u *usage) []Rejection {
 }
 
 func (a *attempt) wantsNode(n *node) bool {
-	if a.nodeAffinity == nil {
+	if a.nodeAffinity == nil || a.answers != nil && a.answers[n.index].fits {
 		return true
 	}
 	// An error is a term that cannot be parsed, which matches no node.

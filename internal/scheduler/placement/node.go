@@ -165,6 +165,13 @@ func (s *Snapshot) newDomainCounts(key string) domainCounts {
 	return domainCounts{topology: t, counts: make([]int32, len(t.values))}
 }
 
+// scratchDomainCounts is newDomainCounts in memory that the next scoring takes back.
+func (s *Snapshot) scratchDomainCounts(key string) domainCounts {
+	t, from := s.topology(key), len(s.scratch.counts)
+	s.scratch.counts = append(s.scratch.counts, make([]int32, len(t.values))...)
+	return domainCounts{topology: t, counts: s.scratch.counts[from:]}
+}
+
 // sumByDomain adds up a count for each node.
 func (s *Snapshot) sumByDomain(key string, byNode map[*node]int) domainCounts {
 	d := s.newDomainCounts(key)

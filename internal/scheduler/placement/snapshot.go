@@ -38,6 +38,8 @@ type Snapshot struct {
 	scratch struct {
 		feasible []int32
 		scores   []int64
+		counts   []int32
+		seen     []bool
 	}
 
 	pods        map[key]*resident

@@ -69,11 +69,11 @@ type spreadCounts struct {
 func (c *constraint) query() query { return query{selectors: []*selector{&c.selector}, live: true} }
 
 // countSpread counts for those of the constraints that are required, or that are not.
-func (a *attempt) countSpread(constraints []constraint, required, needAllKeys bool) (all []spreadCounts) {
+func (a *attempt) countSpread(constraints []constraint, required, needAllKeys bool, newCounts func(key string) domainCounts) (all []spreadCounts) {
 	var together []*topology
 	for i := range constraints {
 		if c := &constraints[i]; c.required == required {
-			all = append(all, spreadCounts{constraint: c, domainCounts: a.snapshot.newDomainCounts(c.topologyKey)})
+			all = append(all, spreadCounts{constraint: c, domainCounts: newCounts(c.topologyKey)})
 			if needAllKeys {
 				together = append(together, a.snapshot.topology(c.topologyKey))
 			}
@@ -118,7 +118,7 @@ type spreadRule struct {
 }
 
 func (a *attempt) prepareSpread() {
-	for _, counts := range a.countSpread(a.pod.spread, true, true) {
+	for _, counts := range a.countSpread(a.pod.spread, true, true, a.snapshot.newDomainCounts) {
 		rule := spreadRule{spreadCounts: counts, eligible: make([]int32, 0, len(counts.values))}
 		seen := make([]bool, len(rule.values))
 		for i, n := range a.snapshot.ordered {
@@ -190,14 +190,15 @@ func (a *attempt) spreadScores(feasible []int32) []int64 {
 	if !own {
 		constraints = a.defaultConstraints()
 	}
-	all := a.countSpread(constraints, false, own)
+	a.snapshot.scratch.counts = a.snapshot.scratch.counts[:0]
+	all := a.countSpread(constraints, false, own, a.snapshot.scratchDomainCounts)
 	if len(all) == 0 {
 		return scores
 	}
 	// A pod counts for more in a topology that offers more domains.
 	weights := make([]float64, len(all))
 	for i := range all {
-		weights[i] = math.Log(float64(all[i].domainsAmong(feasible) + 2))
+		weights[i] = math.Log(float64(all[i].domainsAmong(feasible, &a.snapshot.scratch.seen) + 2))
 	}
 	const unscored = -1
 	least, most := int64(math.MaxInt64), int64(0)
@@ -229,8 +230,9 @@ func (a *attempt) spreadScores(feasible []int32) []int64 {
 }
 
 // domainsAmong counts the nodes with no label as one more domain, as upstream does.
-func (c *spreadCounts) domainsAmong(feasible []int32) (domains int) {
-	seen := make([]bool, len(c.values)+1)
+func (c *spreadCounts) domainsAmong(feasible []int32, scratch *[]bool) (domains int) {
+	seen := append((*scratch)[:0], make([]bool, len(c.values)+1)...)
+	*scratch = seen
 	for _, index := range feasible {
 		if i := c.domains[index] - noDomain; !seen[i] && c.hasAllKeys(int(index)) {
 			seen[i] = true

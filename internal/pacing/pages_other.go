@@ -1,0 +1,9 @@
+//go:build !linux
+
+package pacing
+
+// hugePages are Linux's.
+type hugePages struct{}
+
+func (*hugePages) extend() {}
+func (*hugePages) stop()   {}
