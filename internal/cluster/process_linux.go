@@ -36,7 +36,7 @@ func (c Cluster) startSupervisor(api *net.TCPListener) error {
 		return err
 	}
 	defer gate.Close()
-	cmd := exec.Command(c.Dir.Program(), spec.PartCommand, spec.Supervisor, string(c.Dir))
+	cmd := exec.Command(c.Dir.EarlyProgram(), spec.PartCommand, spec.Supervisor, string(c.Dir))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", logFile, logFile
 	cmd.ExtraFiles = []*os.File{listener, gate.Child}
 	cmd.SysProcAttr = detached()

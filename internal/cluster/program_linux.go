@@ -3,11 +3,13 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -15,6 +17,12 @@ import (
 )
 
 const self = "/proc/self/exe"
+
+// earlyProgram is package early/alone, built. scripts/release lays it over the empty
+// file. In any other build this program does that one's work, only more slowly.
+//
+//go:embed early.bin
+var earlyProgram string
 
 // installProgram gives the cluster a copy of this program, since `go run`
 // deletes the original and an upgrade replaces it. The home keeps the latest
@@ -33,17 +41,32 @@ func installProgram(dir spec.Dir) error {
 	if err != nil {
 		return err
 	}
-	latest := filepath.Join(programs, identity)
-	if _, err := os.Stat(latest); err != nil {
-		if err := errors.Join(empty(programs), copyProgram(latest)); err != nil {
+	whole := filepath.Join(programs, identity)
+	early := whole + "-early"
+	_, wholeErr := os.Stat(whole)
+	if _, err := os.Stat(early); err != nil || wholeErr != nil {
+		if err := errors.Join(empty(programs), copyProgram(self, whole)); err != nil {
+			return err
+		}
+		if earlyProgram == "" {
+			err = link(whole, early)
+		} else {
+			err = writeProgram(strings.NewReader(earlyProgram), early)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if err := os.RemoveAll(dir.Program()); err != nil {
+	return errors.Join(link(whole, dir.Program()), link(early, dir.EarlyProgram()))
+}
+
+// link copies where it cannot link.
+func link(from, to string) error {
+	if err := os.RemoveAll(to); err != nil {
 		return err
 	}
-	if os.Link(latest, dir.Program()) != nil {
-		return copyProgram(dir.Program())
+	if os.Link(from, to) != nil {
+		return copyProgram(from, to)
 	}
 	return nil
 }
@@ -72,12 +95,16 @@ func empty(dir string) error {
 	return err
 }
 
-func copyProgram(path string) error {
-	from, err := os.Open(self)
+func copyProgram(from, to string) error {
+	file, err := os.Open(from)
 	if err != nil {
 		return err
 	}
-	defer from.Close()
+	defer file.Close()
+	return writeProgram(file, to)
+}
+
+func writeProgram(from io.Reader, path string) error {
 	partial := path + ".partial"
 	to, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
 	if err != nil {

@@ -71,7 +71,7 @@ func runKeeper(ctx context.Context, dir spec.Dir, node string) error {
 	if err := supervisor.Report(spec.Inherited(0), furnish(dir, node)); err != nil {
 		return err
 	}
-	return syscall.Exec(dir.Program(), os.Args, append(os.Environ(), furnished+"=1"))
+	return syscall.Exec(dir.EarlyProgram(), os.Args, append(os.Environ(), furnished+"=1"))
 }
 
 func furnish(dir spec.Dir, name string) error {

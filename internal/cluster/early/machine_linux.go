@@ -18,7 +18,7 @@ func runMachineKeeper(ctx context.Context, dir spec.Dir, node string) error {
 	if os.Getenv(furnished) == "" {
 		err := furnishMachine(dir, node)
 		if err == nil {
-			err = syscall.Exec(dir.Program(), os.Args, append(os.Environ(), furnished+"=1"))
+			err = syscall.Exec(dir.EarlyProgram(), os.Args, append(os.Environ(), furnished+"=1"))
 		}
 		return supervisor.Report(spec.Inherited(0), err)
 	}

@@ -69,9 +69,12 @@ func (d Dir) EtcdFormat() string { return d.Etcd() + ".format" }
 // Kubeconfig is the administrator's kubeconfig for this cluster alone.
 func (d Dir) Kubeconfig() string { return d.join("kubeconfig") }
 
-// Program is the cluster's own copy of the program. It is alone in its
-// directory, over which libcontainer lays an overlay to seal it.
+// Program is the cluster's own copy of the program. Only programs are in its
+// directory, over which libcontainer lays an overlay to seal them.
 func (d Dir) Program() string { return d.join("bin", "coracle") }
+
+// EarlyProgram runs the supervisor and the keepers, and so each container's first process.
+func (d Dir) EarlyProgram() string { return d.join("bin", "coracle-early") }
 
 // Claim is locked by the supervisor for as long as the cluster runs.
 func (d Dir) Claim() string { return d.join("supervisor.lock") }

@@ -112,7 +112,7 @@ func (m *machine) startKeeper() (pid int, err error) {
 		return 0, err
 	}
 	defer gate.Close()
-	cmd := exec.Command(m.dir.Program(), spec.PartCommand, spec.MachineKeeper, string(m.dir), m.node)
+	cmd := exec.Command(m.dir.EarlyProgram(), spec.PartCommand, spec.MachineKeeper, string(m.dir), m.node)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", logFile, logFile, []*os.File{gate.Child}
 	// These are a local node's namespaces, but for the network.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC}

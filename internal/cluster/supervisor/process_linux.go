@@ -79,7 +79,11 @@ func (p *process) run(ctx context.Context, l launch) (err error) {
 		}
 		defer logFile.Close()
 	}
-	cmd := exec.CommandContext(ctx, p.dir.Program(), spec.PartCommand, part.Name, string(p.dir))
+	program := p.dir.Program()
+	if part.Name == spec.Keeper {
+		program = p.dir.EarlyProgram()
+	}
+	cmd := exec.CommandContext(ctx, program, spec.PartCommand, part.Name, string(p.dir))
 	if part.Node != "" {
 		cmd.Args = append(cmd.Args, part.Node)
 	}
