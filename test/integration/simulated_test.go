@@ -1,16 +1,23 @@
 package integration
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/coracle/coracle/internal/agent/fleet"
 	"github.com/coracle/coracle/internal/agent/settings"
@@ -134,4 +141,73 @@ func TestNodeGroupsFollowTheirConfigMaps(t *testing.T) {
 		})
 	}
 	awaitRoom("plain", "20")
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestAStatusThatWaitedItsTurnIsSentAsItIsByThen(t *testing.T) {
+	t.Parallel()
+	const count = 150 // more than may be written at once
+	c := startCluster(t)
+	open := make(chan struct{})
+	var mu sync.Mutex
+	firstPhases := map[string]corev1.PodPhase{}
+	api := rest.CopyConfig(c.Config)
+	api.ContentType = runtime.ContentTypeJSON
+	api.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/pods/") {
+				var pod corev1.Pod
+				body, err := r.GetBody()
+				if err == nil {
+					err = json.NewDecoder(body).Decode(&pod)
+				}
+				if err != nil {
+					t.Errorf("read a pod's status: %v", err)
+				}
+				mu.Lock()
+				firstPhases[pod.Name] = cmp.Or(firstPhases[pod.Name], pod.Status.Phase)
+				mu.Unlock()
+				<-open
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	release := sync.OnceFunc(func() { close(open) })
+	defer release()
+	running.Go(func() {
+		if err := fleet.Run(t.Context(), fleet.Config{API: api, Nodes: fleet.Numbered(fleet.Node{Name: "node"}, 2), TimeScale: c.Spec.TimeScale}); err != nil {
+			t.Errorf("simulated nodes: %v", err)
+		}
+	})
+
+	namespace := c.namespace(t)
+	pods := c.CoreV1().Pods(namespace)
+	for i := range count {
+		must(pods.Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod", i)}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "any"}}},
+		}, metav1.CreateOptions{}))(t)
+	}
+	testenv.Eventually(t, "every container has started", func() error {
+		if started := must(c.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=Started"}))(t).Items; len(started) < count {
+			return fmt.Errorf("%d have", len(started))
+		}
+		return nil
+	})
+	release()
+	testenv.Eventually(t, "every pod is Running", func() error {
+		if running := must(pods.List(t.Context(), metav1.ListOptions{FieldSelector: "status.phase=Running"}))(t).Items; len(running) < count {
+			return fmt.Errorf("%d are", len(running))
+		}
+		return nil
+	})
+	mu.Lock()
+	defer mu.Unlock()
+	if phases := slices.Compact(slices.Sorted(maps.Values(firstPhases))); !slices.Equal(phases, []corev1.PodPhase{corev1.PodPending, corev1.PodRunning}) {
+		t.Errorf("the pods' first phases were %v; those that had a turn should be Pending, and those that waited Running", phases)
+	}
 }

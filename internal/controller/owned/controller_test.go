@@ -144,6 +144,22 @@ func TestLargeOwnerRestsBetweenSyncs(t *testing.T) {
 	})
 }
 
+func TestARestEndsInTimeOrWithANewSpec(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStage(t)
+		s.owners.Rest(s.owner, time.Second)
+		s.wantSync(t, false, "as it rests")
+		time.Sleep(time.Second)
+		s.wantSync(t, true, "after its rest")
+
+		s.owners.Rest(s.owner, time.Second)
+		changed := s.owner.DeepCopy()
+		changed.Generation++
+		must(t, s.owners.config.Informer.GetStore().Update(changed))
+		s.wantSync(t, true, "with a new spec")
+	})
+}
+
 func TestDeletedOwnerInAStaleCacheAdoptsNothing(t *testing.T) {
 	s := newStage(t)
 	must(t, s.children.informer.GetStore().Add(pt.Pod("orphan")))
