@@ -111,14 +111,9 @@ func (n Node) simulated(index uint16) (fleet.Node, error) {
 			faults = append(faults, fmt.Errorf("label %q: %w", key, err))
 		}
 	}
-	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 	for i, taint := range n.Taints {
-		if err := label.Check(taint.Key, taint.Value); err != nil {
+		if err := label.CheckTaint(taint, n.Taints[:i]); err != nil {
 			faults = append(faults, fmt.Errorf("taint %q: %w", taint.Key, err))
-		} else if !slices.Contains(effects, taint.Effect) {
-			faults = append(faults, fmt.Errorf("taint %q: its effect is one of %v, not %q", taint.Key, effects, taint.Effect))
-		} else if slices.ContainsFunc(n.Taints[:i], func(other corev1.Taint) bool { return other.MatchTaint(&taint) }) {
-			faults = append(faults, fmt.Errorf("taint %q: another has the same key and effect", taint.Key))
 		}
 	}
 	return fleet.Node{

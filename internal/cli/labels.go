@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
@@ -28,17 +27,12 @@ func parseTaints(flags []string) ([]spec.Taint, error) {
 	var taints []spec.Taint
 	for _, flag := range flags {
 		pair, effect, _ := strings.Cut(flag, ":")
-		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
-			return nil, fmt.Errorf("--taint %q must end in :NoSchedule, :PreferNoSchedule or :NoExecute", flag)
-		}
 		key, value, _ := strings.Cut(pair, "=")
-		if err := label.Check(key, value); err != nil {
-			return nil, fmt.Errorf("--taint %q: %w", flag, err)
-		}
-		if slices.ContainsFunc(taints, func(t spec.Taint) bool { return t.Key == key && t.Effect == effect }) {
-			return nil, fmt.Errorf("--taint %q: another has the same key and effect", flag)
-		}
 		taints = append(taints, spec.Taint{Key: key, Value: value, Effect: effect})
+		all, last := label.Taints(taints), len(taints)-1
+		if err := label.CheckTaint(all[last], all[:last]); err != nil {
+			return nil, fmt.Errorf("--taint %q, as KEY[=VALUE]:EFFECT: %w", flag, err)
+		}
 	}
 	return taints, nil
 }

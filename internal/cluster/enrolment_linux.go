@@ -14,10 +14,9 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/enrol"
+	"github.com/coracle/coracle/internal/label"
 	"github.com/coracle/coracle/internal/network/overlay"
 )
 
@@ -144,9 +143,7 @@ func (m Machine) request(ctx context.Context, before enrol.Grant, o JoinOptions)
 		Dir: string(m.Dir), URL: o.URL, Token: o.Token, Labels: node.Labels,
 		Name: cmp.Or(node.Name, before.Name), Address: cmp.Or(o.Address, before.Address),
 	}
-	for _, taint := range node.Taints {
-		r.Taints = append(r.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: corev1.TaintEffect(taint.Effect)})
-	}
+	r.Taints = label.Taints(node.Taints)
 	if r.Name == "" {
 		if r.Name, err = nameOfMachine(); err != nil {
 			return r, err

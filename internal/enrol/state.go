@@ -14,6 +14,7 @@ import (
 
 	"github.com/coracle/coracle/internal/atomicfile"
 	"github.com/coracle/coracle/internal/pki"
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 const (
@@ -58,7 +59,7 @@ func load(dir string) (s state, err error) {
 		return s, err
 	}
 	if err = json.Unmarshal(data, &s); s.Format > format {
-		return s, fmt.Errorf("%s has format %d, and this Coracle reads up to %d; use the newer Coracle that wrote it", path, s.Format, format)
+		return s, stateformat.Newer(path, s.Format, format)
 	}
 	return s, damaged(dir, err)
 }

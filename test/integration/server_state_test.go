@@ -97,7 +97,7 @@ func TestRestoreBringsBackObjectsKeysAndNodes(t *testing.T) {
 	must(opened.Etcd().Put(ctx, "/coracle/cluster", `{"format": 2, "secrets": "of a new kind"}`))(t)
 	opened.Close()
 	_, err = openServer(t, elsewhere, server.Options{})
-	wantError(t, "a newer format", err, "has state format 2")
+	wantError(t, "a newer format", err, "has format 2")
 }
 
 // No server dials the others here, so they can have addresses that are not on loopback, as endpoints must.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/coracle/coracle/internal/atomicfile"
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 // format is the version of an embedded store: its files, and the keys and encodings of its objects.
@@ -31,7 +32,7 @@ func readFormat(dir string) (used bool, err error) {
 	case err != nil || found < 1:
 		return false, fmt.Errorf("%s is damaged: it does not hold a format version; if no newer Coracle has run this cluster, delete that file", formatFile(dir))
 	case found > format:
-		return false, fmt.Errorf("it has format %d, and this Coracle reads up to %d; use the newer Coracle that made it", found, format)
+		return false, stateformat.Newer("it", found, format)
 	}
 	return true, nil
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/coracle/coracle/internal/agent/settings"
 	"github.com/coracle/coracle/internal/agent/volume"
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/label"
 	"github.com/coracle/coracle/internal/linux/rootless"
 	"github.com/coracle/coracle/internal/network/podlink"
 	"github.com/coracle/coracle/internal/runtime/container"
@@ -153,7 +154,7 @@ func (n *realNode) describe(ctx context.Context) (node.Description, error) {
 		return node.Description{}, err
 	}
 	description := node.Description{
-		Name: n.Name, Labels: n.Labels, Taints: taintsOf(n.Node), Port: server.Port,
+		Name: n.Name, Labels: n.Labels, Taints: label.Taints(n.Taints), Port: server.Port,
 		Address: n.address.String(), PodCIDR: n.pods.String(),
 	}
 	description.Info, err = node.SystemInfo(string(n.dir), n.dir.Run(), engine.RuntimeName+"://"+engine.RuntimeVersion)

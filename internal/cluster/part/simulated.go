@@ -7,6 +7,7 @@ import (
 
 	"github.com/coracle/coracle/internal/agent/fleet"
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/label"
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/runtime/simulated"
 )
@@ -34,15 +35,8 @@ func allSimulated(cluster *spec.Cluster) []fleet.Node {
 	for _, node := range cluster.Nodes {
 		nodes = append(nodes, fleet.Node{
 			Name: node.Name, Index: uint16(cluster.Simulated + node.Index),
-			Labels: node.Labels, Taints: taintsOf(node), MilliCPU: node.MilliCPU, Memory: node.Memory,
+			Labels: node.Labels, Taints: label.Taints(node.Taints), MilliCPU: node.MilliCPU, Memory: node.Memory,
 		})
 	}
 	return append(nodes, simulatedNodes(cluster)...)
-}
-
-func taintsOf(node spec.Node) (taints []v1.Taint) {
-	for _, taint := range node.Taints {
-		taints = append(taints, v1.Taint{Key: taint.Key, Value: taint.Value, Effect: v1.TaintEffect(taint.Effect)})
-	}
-	return taints
 }

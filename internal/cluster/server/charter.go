@@ -15,6 +15,7 @@ import (
 	"github.com/coracle/coracle/internal/enrol"
 	"github.com/coracle/coracle/internal/network/addressing"
 	"github.com/coracle/coracle/internal/pki"
+	"github.com/coracle/coracle/internal/stateformat"
 	"github.com/coracle/coracle/internal/timescale"
 )
 
@@ -46,7 +47,7 @@ func readCharter(ctx context.Context, from *store.Store) (*charter, error) {
 	}
 	var version struct{ Format int }
 	if json.Unmarshal(found.Kvs[0].Value, &version) == nil && version.Format > format {
-		return nil, fmt.Errorf("the cluster in etcd has state format %d, and this Coracle reads up to %d; use the newer Coracle that wrote it", version.Format, format)
+		return nil, stateformat.Newer("the cluster in etcd", version.Format, format)
 	}
 	var c charter
 	if err = json.Unmarshal(found.Kvs[0].Value, &c); err == nil && (c.Format < 1 || c.Secrets == nil) {

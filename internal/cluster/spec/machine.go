@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 // LocalVolumesPath is where a node has its local-path volumes.
@@ -48,7 +50,7 @@ func (d Dir) LoadMachine() (*Machine, error) {
 		return nil, err
 	}
 	if err = json.Unmarshal(data, &m); m.Format > Format {
-		return nil, fmt.Errorf("%s has format %d, and this Coracle reads up to %d; use the newer Coracle that wrote it", d.machineFile(), m.Format, Format)
+		return nil, stateformat.Newer(d.machineFile(), m.Format, Format)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w; delete it, and join makes it again", d.machineFile(), err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coracle/coracle/internal/atomicfile"
 	"github.com/coracle/coracle/internal/pki"
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 var errMissing = errors.New("it is missing")
@@ -24,8 +25,7 @@ func (d Dir) Load() (*Cluster, error) {
 	err := d.read(d.Description(), &c)
 	switch {
 	case c.Format > Format:
-		return nil, fmt.Errorf("cluster %q has state format %d, and this Coracle reads up to %d; use the newer Coracle that made it",
-			d.Name(), c.Format, Format)
+		return nil, stateformat.Newer(fmt.Sprintf("cluster %q", d.Name()), c.Format, Format)
 	case errors.Is(err, fs.ErrNotExist) && (exists(d.Etcd()) || exists(d.EtcdFormat())):
 		return nil, d.damaged(d.Description(), errMissing)
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/coracle/coracle/internal/runtime/inventory"
 	"github.com/coracle/coracle/internal/runtime/keeper"
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 // lostCode is the exit code of a container that the node went down under, as containerd reports it.
@@ -30,7 +31,7 @@ func (r *Runtime) adopt(ctx context.Context) error {
 	for _, entry := range entries {
 		id := entry.Name()
 		switch rec, err := r.load(id); {
-		case errors.Is(err, errNewer):
+		case errors.Is(err, stateformat.ErrNewer):
 			return err
 		case rec.Sandbox != nil:
 			r.adoptSandbox(ctx, id, rec.Sandbox, running[id])

@@ -9,13 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 // format is the version of a node's records, the keeper's among them.
 const format = 1
-
-// errNewer is a record that this program must neither read nor discard.
-var errNewer = errors.New("use the newer Coracle that made it")
 
 // record is what the next agent needs to know of a sandbox or a container.
 // How a container ran and ended is in the keeper's record beside it.
@@ -67,7 +66,7 @@ func (r *Runtime) load(id string) (rec record, err error) {
 	}
 	switch err := json.Unmarshal(data, &rec); {
 	case rec.Format > format:
-		return record{}, fmt.Errorf("%s has format %d, and this Coracle reads up to %d; %w", r.recordPath(id), rec.Format, format, errNewer)
+		return record{}, stateformat.Newer(r.recordPath(id), rec.Format, format)
 	case err != nil:
 		return record{}, fmt.Errorf("decode %s: %w", r.recordPath(id), err)
 	case (rec.Sandbox == nil || rec.Sandbox.Config.GetMetadata() == nil) && (rec.Container == nil || rec.Container.Status.GetMetadata() == nil):

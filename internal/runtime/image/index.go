@@ -15,6 +15,7 @@ import (
 
 	"github.com/coracle/coracle/internal/atomicfile"
 	"github.com/coracle/coracle/internal/runtime/image/oci"
+	"github.com/coracle/coracle/internal/stateformat"
 )
 
 // format is the version of the store on disk.
@@ -56,7 +57,7 @@ func (s *Store) readIndex() (*index, error) {
 		return nil, fmt.Errorf("read the image store: %w", err)
 	}
 	if err = json.Unmarshal(data, x); x.Format > format {
-		return nil, fmt.Errorf("the image store %s has format %d, and this Coracle reads up to %d; use the newer Coracle that made it", s.dir, x.Format, format)
+		return nil, stateformat.Newer("the image store "+s.dir, x.Format, format)
 	} else if err == nil {
 		err = x.validate()
 	}
