@@ -27,6 +27,9 @@ func KeyOf(obj metav1.Object) Key { return cache.MetaObjectToName(obj) }
 // long that back-off has grown. While it is far off, calls come once a minute.
 type Sync func(ctx context.Context, key Key) (wakeAt time.Time, err error)
 
+// ErrPutOff is for a Sync that has tried nothing, and wants its next call at wakeAt. The back-off stays as it is.
+var ErrPutOff = errors.New("put off")
+
 // Loop calls a Sync for each queued key, never twice at once for one key.
 type Loop struct {
 	name    string
@@ -130,6 +133,10 @@ func (l *Loop) work(ctx context.Context, key Key) {
 	defer l.queue.Done(key)
 	wakeAt, err := l.sync(ctx, key)
 	if ctx.Err() != nil {
+		return
+	}
+	if errors.Is(err, ErrPutOff) {
+		l.queue.AddAfter(key, timing.Nap(wakeAt))
 		return
 	}
 	if err != nil {

@@ -72,7 +72,7 @@ func (c *Controller[T]) sync(ctx context.Context, key controller.Key) (time.Time
 	}
 	// The owner is read again afterwards, so that it too shows the writes that were awaited.
 	if again := c.holds.check(key, generation); !again.IsZero() {
-		return again, nil
+		return again, controller.ErrPutOff
 	}
 	if owner, found := c.Get(key); found {
 		return c.config.Sync(ctx, owner)

@@ -82,9 +82,8 @@ func (s *stage) wantSync(t *testing.T, want bool, when string) {
 	t.Helper()
 	before := s.syncs
 	wakeAt, err := s.owners.sync(t.Context(), controller.KeyOf(s.owner))
-	must(t, err)
-	if got := s.syncs > before; got != want || wakeAt.IsZero() != want {
-		t.Fatalf("%s: synced %t, waking at %v", when, got, wakeAt)
+	if got := s.syncs > before; got != want || wakeAt.IsZero() != want || (err == nil) != want || errors.Is(err, controller.ErrPutOff) == want {
+		t.Fatalf("%s: synced %t, waking at %v, with error %v", when, got, wakeAt, err)
 	}
 }
 
