@@ -88,6 +88,7 @@ func (a *app) serve(ctx context.Context, c cluster.Cluster, o server.Options) er
 		return err
 	}
 	defer s.Close()
+	s.HoldForLife()
 	return s.Run(ctx, func(first *enrol.Token) {
 		url := s.Described.URL()
 		a.progress.Step("Serving cluster %q at %s", c.Dir.Name(), url)

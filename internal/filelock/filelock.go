@@ -44,11 +44,15 @@ var lifelong struct {
 // ClaimForLife is Claim for a process that others wait for: only its end frees the path.
 func ClaimForLife(path string) error {
 	claim, err := Claim(path)
-	if err != nil {
-		return err
+	if err == nil {
+		KeepForLife(claim)
 	}
+	return err
+}
+
+// KeepForLife takes over a claim that the caller has.
+func KeepForLife(claim *os.File) {
 	lifelong.Lock()
 	defer lifelong.Unlock()
 	lifelong.claims = append(lifelong.claims, claim)
-	return nil
 }

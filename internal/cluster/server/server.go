@@ -32,6 +32,7 @@ type Server struct {
 	dir      spec.Dir
 	options  Options
 	listener net.Listener
+	claim    *os.File
 	store    *store.Store
 	charter  *charter
 	founder  bool
@@ -132,11 +133,14 @@ func (s *Server) occupy() error {
 	if err := os.MkdirAll(string(s.dir), 0o700); err != nil {
 		return err
 	}
-	claim, err := filelock.Claim(s.dir.Claim())
-	if err == nil {
-		s.closers = append(s.closers, func() { _ = claim.Close() }) // nothing was written to it
-	}
+	s.claim, err = filelock.Claim(s.dir.Claim())
 	return err
+}
+
+// HoldForLife keeps the directory claimed after Close, so that `down` returns only once this process has ended.
+func (s *Server) HoldForLife() {
+	filelock.KeepForLife(s.claim)
+	s.claim = nil
 }
 
 func (s *Server) findCluster(ctx context.Context, earlier *spec.Server) (err error) {
@@ -218,4 +222,5 @@ func (s *Server) Close() {
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}
+	_ = s.claim.Close() // it may be nil, and nothing was written to it
 }
