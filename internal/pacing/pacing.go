@@ -12,9 +12,6 @@ import (
 	"time"
 )
 
-// Budget is the size to which a busy process may let its heap grow before it collects. Zero is a small cluster's.
-type Budget uint64
-
 const (
 	// Whatever its budget, a busy process gets this much room for garbage, within those shares of its live heap.
 	room                       = 256 << 20
@@ -27,22 +24,6 @@ const (
 	// largeHeap is where huge pages begin to save more time than making them takes.
 	largeHeap = 128 << 20
 )
-
-// The largest cluster's two budgets leave its processes within 8 GiB.
-const (
-	mostNodes                          = 5000
-	mostControlPlane, mostForSimulated = 4200 << 20, 2500 << 20
-)
-
-// ForControlPlane is the budget for serving so many nodes.
-func ForControlPlane(nodes int) Budget {
-	return Budget(min(nodes, mostNodes)) * mostControlPlane / mostNodes
-}
-
-// ForSimulated is the budget for simulating them.
-func ForSimulated(nodes int) Budget {
-	return Budget(min(nodes, mostNodes)) * mostForSimulated / mostNodes
-}
 
 // Around paces the collector for as long as work runs, unless GOGC is set. It does not wake an idle process.
 func (b Budget) Around(ctx context.Context, work func() error) error {

@@ -7,3 +7,6 @@ type hugePages struct{}
 
 func (*hugePages) extend() {}
 func (*hugePages) stop()   {}
+
+// spareMemory is unknown, so every cluster is paced as a small one.
+func spareMemory() uint64 { return 0 }
