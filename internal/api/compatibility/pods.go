@@ -49,7 +49,7 @@ func pods() area {
 			{"There are no static pods, device plugins, or CPU, memory and topology managers.", "Nothing that Coracle needs runs as a pod, and its nodes share one machine."},
 			{"A `hostPath` is in the node's own directory tree, which starts nearly empty. `/proc` and `/sys` are the real ones, `/dev` has copies of the machine's devices, and `/var/log/pods` is not there.",
 				"A manifest should not reach the user's files by accident. kind's `extraMounts` shares a folder on purpose."},
-			{"A node's `status.images` is brought up to date every five minutes.",
+			{"A node's `status.images` is brought up to date about every five minutes.",
 				"Local nodes share their images. The first to list a new one would attract its pods for no reason."},
 		},
 	}
