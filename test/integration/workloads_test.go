@@ -111,6 +111,8 @@ func TestRestartsInMidRolloutMakeNoExtraPod(t *testing.T) {
 func TestOverlappingSelectorsShareNoPod(t *testing.T) {
 	admin := newWorkloadAdmin(t)
 	admin.create("v1 Pod stray", "metadata: {"+keepPods+" labels: {app: web}}, spec: {"+oneContainer+"}")
+	// Once it runs, the scheduler has seen it, and the controllers share that cache. A set that has not may make one too many, as upstream's does.
+	admin.await("v1 Pod stray", "{.status.phase}", "Running")
 	admin.create("apps/v1 ReplicaSet a", workloadSpec("web", "replicas: 2,", keepPods))
 	admin.awaitPods("app=web", ownerName, "a a")
 	admin.await("v1 Pod stray", "{.metadata.ownerReferences[*].name}", "a")
