@@ -79,6 +79,7 @@ func TestQuotaChargesAndFrees(t *testing.T) {
 	admin.create("v1 ResourceQuota lazy", "spec: {hard: {pods: 0}, scopes: [Terminating]}")
 	admin.await(quota, `{.status.used.requests\.cpu} {.status.used.count/podtemplates}`, "0 0")
 	admin.await("v1 ResourceQuota lazy", "{.status.used.pods}", "0")
+	admin.enforce(quota)
 	const pod = "spec: {containers: [{name: c, image: i, resources: {requests: {cpu: 600m}}}]}"
 	admin.refused("v1 Pod silent", "spec: {"+oneContainer+"}", "failed quota: small: must specify requests.cpu for: c")
 	admin.refused("v1 Pod brief", "spec: {activeDeadlineSeconds: 9, containers: [{name: c, image: i, resources: {requests: {cpu: 1m}}}]}", "exceeded quota: lazy")
@@ -96,10 +97,18 @@ func TestQuotaChargesAndFrees(t *testing.T) {
 	admin.await("v1 ResourceQuota maps", "{.status.used.configmaps}", "1")
 }
 
+// enforce returns once admission knows every count of a quota that a client has seen. As upstream, it learns of
+// one a moment after a reader can. The answer to a write of any quota waits for that cache.
+func (u *apiUser) enforce(quota string) {
+	u.t.Helper()
+	must(u.patch(quota, "metadata: {labels: {counted: seen}}"))(u.t)
+}
+
 func TestQuotaHoldsUnderConcurrentWrites(t *testing.T) {
 	admin := newAdmin(t)
 	admin.create("v1 ResourceQuota few", "spec: {hard: {secrets: 5}}")
 	admin.await("v1 ResourceQuota few", "{.status.used.secrets}", "0")
+	admin.enforce("v1 ResourceQuota few")
 	var created atomic.Int32
 	var writers sync.WaitGroup
 	for range 30 {

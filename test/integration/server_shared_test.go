@@ -207,6 +207,9 @@ func raceForQuota(t *testing.T, servers []*runningServer) {
 		}
 		return err
 	})
+	for _, s := range servers[:2] {
+		s.enforce("v1 ResourceQuota few")
+	}
 	if errs := together(10, func(i int) error {
 		_, err := servers[i%2].CoreV1().PodTemplates("default").Create(t.Context(), template(i), metav1.CreateOptions{})
 		return err

@@ -133,6 +133,7 @@ func TestRefusedPodsShowInConditionsAndEvents(t *testing.T) {
 	const web, failure = "apps/v1 Deployment web", `{.status.conditions[?(@.type=="ReplicaFailure")].reason}`
 	admin.create("v1 ResourceQuota few", "spec: {hard: {pods: 2}}")
 	admin.await("v1 ResourceQuota few", "{.status.used.pods}", "0")
+	admin.enforce("v1 ResourceQuota few")
 	admin.create(web, workloadSpec("web", "replicas: 5, progressDeadlineSeconds: 1,", ""))
 	admin.await(web, failure+` {.status.replicas} {.status.conditions[?(@.type=="Progressing")].reason}`, "FailedCreate 2 ProgressDeadlineExceeded")
 	admin.awaitEventText(ownerName(&admin.pods("")[0]), "exceeded quota: few")
