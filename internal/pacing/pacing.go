@@ -21,7 +21,7 @@ const (
 	calmBytes = 4 << 20
 	// starting is left alone: room for garbage then would leave holes in the heap of a process that goes on to idle.
 	starting = 3 * time.Second
-	// largeHeap is where huge pages begin to save more time than making them takes.
+	// largeHeap keeps huge pages, which round memory up, from a small cluster.
 	largeHeap = 128 << 20
 )
 

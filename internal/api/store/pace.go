@@ -24,7 +24,7 @@ func SetGates() {
 		string(features.ConcurrentWatchObjectDecode): false,
 		// A list that finds the cache three seconds behind is told to retry. Reading all of etcd for it would add to the lag.
 		string(features.ConsistentListFromCacheSkipTimeoutFallback): true,
-		// A snapshot of the cache for each change is a third of a busy cache's memory. Without, a list's later pages come from etcd.
+		// A snapshot of the cache for each change is a quarter of a busy cache's memory. Without, a list's later pages come from etcd.
 		string(features.ListFromCacheSnapshot): false,
 	}); err != nil {
 		klog.ErrorS(err, "The watch caches may lag under load")
