@@ -14,7 +14,7 @@ import (
 
 func (p *podCase) crashed(c container) {
 	run := c.lastRun()
-	switch killer := p.killingProbe(c, run); {
+	switch killer := p.killingProbe(c); {
 	case run.Reason == "OOMKilled":
 		p.outOfMemory(c)
 	case killer != "":
@@ -49,17 +49,33 @@ func (p *podCase) outOfMemory(c container) {
 	p.then("Give it a memory request that matches its use, so that it is placed where there is room.")
 }
 
-// killingProbe returns the probe that ended a run, if one did.
-func (p *podCase) killingProbe(c container, run *corev1.ContainerStateTerminated) probe.Type {
+// killingProbe returns the probe that ended the container's last run, if one did.
+func (p *podCase) killingProbe(c container) probe.Type {
 	for _, event := range slices.Backward(p.events) {
 		for _, kind := range probe.Types() {
 			killed := strings.HasPrefix(event.Message, fmt.Sprintf("Container %s failed %s probe", c.Name, strings.ToLower(string(kind))))
-			if killed && lastSeen(event).After(run.StartedAt.Time) {
+			if killed && c.inLastRun(event) {
 				return kind
 			}
 		}
 	}
 	return ""
+}
+
+// inLastRun says whether an event that a run has at most once was last seen in the run that ended last.
+// Times are in whole seconds, and one second can hold the end of a run and the start of the next.
+// An event of a run's first second is its own if the runs before it are too few to account for the count.
+func (c container) inLastRun(event *corev1.Event) bool {
+	run, earlierRuns := c.lastRun(), c.status.RestartCount
+	if c.status.State.Running != nil {
+		earlierRuns--
+	}
+	seen := lastSeen(event).Truncate(time.Second)
+	if seen.Equal(run.StartedAt.Time) {
+		return occurrences(event) > earlierRuns
+	}
+	// A later sighting is the running container's, and it takes another to leave one for the last run.
+	return seen.After(run.StartedAt.Time) && (!seen.After(run.FinishedAt.Time) || occurrences(event) > earlierRuns+1)
 }
 
 func exitMeaning(code int32) string {
@@ -107,7 +123,7 @@ func (p *podCase) recallRestarts() {
 			continue
 		}
 		how := fmt.Sprintf("with code %d (%s)", run.ExitCode, run.Reason)
-		if killer := p.killingProbe(c, run); killer != "" {
+		if killer := p.killingProbe(c); killer != "" {
 			how = fmt.Sprintf("because its %s probe failed", strings.ToLower(string(killer)))
 		}
 		p.History = append(p.History, fmt.Sprintf("The %s has had %s. Its last run ended at %s %s.",

@@ -1,6 +1,7 @@
 package explain_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -47,7 +48,15 @@ func TestWhyReadsAPodsStatus(t *testing.T) {
 		sidecar = `{name: side, restartPolicy: Always, readinessProbe: {}}`
 		running = `state: {running: {startedAt: "2020-01-01T00:10:00Z"}}`
 		ready   = `conditions: [{type: Ready, status: "True"}], containerStatuses: [{name: app, ready: true, ` + running + `}]`
+		run     = `{terminated: {exitCode: 137, startedAt: "2020-01-01T00:09:00Z", finishedAt: "2020-01-01T00:09:30Z"}}`
 	)
+	restarted := strings.Replace(ready, "ready: true", "ready: true, restartCount: 1, lastState: "+run, 1)
+	ended := func(restarts int) string {
+		return fmt.Sprintf(`containerStatuses: [{name: app, restartCount: %d, state: %s}]`, restarts, run)
+	}
+	kills := func(count int, last string) string {
+		return fmt.Sprintf(`{reason: Killing, message: Container app failed liveness probe, count: %d, lastTimestamp: "2020-01-01T00:%sZ"}`, count, last)
+	}
 	for name, c := range map[string]struct {
 		spec, status, events, taints, renewed string
 		cause                                 explain.Cause
@@ -78,6 +87,27 @@ func TestWhyReadsAPodsStatus(t *testing.T) {
 			spec: `containers: [{name: app, livenessProbe: {}}]`, status: ready,
 			events: `{type: Warning, reason: Unhealthy, message: Liveness probe failed, involvedObject: {fieldPath: "spec.containers{app}"}, lastTimestamp: "2020-01-01T00:09:00Z"}`,
 			cause:  explain.Healthy, want: `from an earlier run`,
+		},
+		"a probe that kills in the run's first second": {
+			spec: app, status: ended(0), events: kills(1, "09:00"), cause: explain.KilledByProbe, want: `liveness probe kept failing`,
+		},
+		"a probe that kills every run, the last in its first second": {
+			spec: app, status: ended(2), events: kills(3, "09:00"), cause: explain.KilledByProbe, want: `liveness probe kept failing`,
+		},
+		"a probe that kills in the run's last second": {
+			spec: app, status: ended(2), events: kills(1, "09:30"), cause: explain.KilledByProbe, want: `liveness probe kept failing`,
+		},
+		"a probe that killed the run before, in the same second": {
+			spec: app, status: ended(1), events: kills(1, "09:00"), cause: explain.Crashing, want: `exits with code 137`,
+		},
+		"a probe that killed the first run in its first second is history": {
+			spec: app, status: restarted, events: kills(1, "09:00"), cause: explain.Healthy, want: `last run ended at .* because its liveness probe failed`,
+		},
+		"a probe that is killing this run did not end the last": {
+			spec: app, status: restarted, events: kills(1, "10:05"), cause: explain.Healthy, want: `last run ended at .* with code 137`,
+		},
+		"a probe that is killing this run, and has killed before": {
+			spec: app, status: restarted, events: kills(2, "10:05"), cause: explain.Healthy, want: `last run ended at .* because its liveness probe failed`,
 		},
 		"a toleration that will run out": {
 			spec: app + `, tolerations: [{key: k, operator: Exists, tolerationSeconds: 60}]`, status: ready, taints: `{key: k, effect: NoExecute}`,
