@@ -134,6 +134,35 @@ func TestDamagedRuntimeRecordsAreReportedAndRunNothingTwice(t *testing.T) {
 	ns.AwaitOutput("RuntimeRecordDamaged.*restart policy", "events", "--all-namespaces")
 }
 
+// An agent that dies between a pod's cgroup and its record leaves a cgroup that nothing names.
+func TestANewAgentRemovesTheCgroupsOfNoPod(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, rig.Limits)
+	c, ns := startStateful(t)
+	node := c.Node("control-plane")
+	before, made := podCgroups(t, c), 0
+	for _, dir := range cgroupsOf(t, c) {
+		if slices.Contains([]string{"kubepods", "burstable", "besteffort"}, filepath.Base(dir)) {
+			check(t, os.MkdirAll(filepath.Join(dir, "pod07cfb86e-a3eb-4867-97b3-ca044e55145b"), 0o755))
+			made++
+		}
+	}
+	if made < 3 {
+		t.Fatalf("there is no cgroup for each class in %v", cgroupsOf(t, c))
+	}
+	kill(t, c, spec.Agent, node)
+	testenv.Eventually(t, "only the stray cgroups are gone", func() error {
+		now := podCgroups(t, c)
+		return unless(slices.Equal(now, before), "there are %v, and there were %v", now, before)
+	})
+	ns.AwaitOutput("^kept$", "exec", "db", "--", "toolbox", "cat", "/v/note")
+}
+
+func podCgroups(t *testing.T, c *rig.Cluster) []string {
+	dirs := slices.DeleteFunc(cgroupsOf(t, c), func(dir string) bool { return !strings.HasPrefix(filepath.Base(dir), "pod") })
+	return slices.Compact(slices.Sorted(slices.Values(dirs)))
+}
+
 // A suspend is played by stopping every process. That is the harder case for the node
 // controller, whose monotonic clock would stand still in a real one.
 func TestWakingFromSuspendEvictsNothing(t *testing.T) {

@@ -53,6 +53,9 @@ func (r *Runtime) adopt(ctx context.Context) error {
 		err := errors.Join(r.keeper.Signal(ctx, id, unix.SIGKILL), r.network.Detach(id), r.discard(id))
 		klog.FromContext(ctx).Info("Discarded an unfinished sandbox or container", "id", id, "why", why, "err", err)
 	}
+	if err := r.removeStrayCgroups(); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not remove the cgroups of earlier pods")
+	}
 	return r.weighBurstable()
 }
 

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/opencontainers/cgroups"
@@ -123,6 +125,27 @@ func removeCgroup(path string) error {
 		return err
 	}
 	return group.Destroy()
+}
+
+// removeStrayCgroups removes the cgroups of pods that have no sandbox. An agent leaves one
+// if it dies while it makes a pod's first sandbox, or removes the last.
+func (r *Runtime) removeStrayCgroups() error {
+	if !hasCgroups() {
+		return nil
+	}
+	top, err := hierarchies()
+	for _, class := range []v1.PodQOSClass{v1.PodQOSGuaranteed, v1.PodQOSBurstable, v1.PodQOSBestEffort} {
+		parent, prefix := path.Split(runtime.PodCgroup(class, ""))
+		for _, dir := range top.Child(parent) {
+			entries, _ := os.ReadDir(dir) // on v1, a hierarchy may have none of ours
+			for _, entry := range entries {
+				if uid, ofPod := strings.CutPrefix(entry.Name(), prefix); ofPod && entry.IsDir() {
+					err = errors.Join(err, r.removeUnusedCgroup(uid, runtime.PodCgroup(class, uid)))
+				}
+			}
+		}
+	}
+	return err
 }
 
 // limitsOf allows no swap beside a memory limit, which is upstream's default.
