@@ -145,7 +145,10 @@ func TestNothingNewEntersAMissingOrTerminatingNamespace(t *testing.T) {
 	admin.refused("v1 ConfigMap late", "", "because it is being terminated")
 	must(admin.patch("v1 ConfigMap held", "metadata: {finalizers: []}"))(t)
 	admin.awaitGone(namespace)
-	admin.refused("v1 ConfigMap later", "", fmt.Sprintf("namespaces %q not found", admin.namespace))
+	testenv.Eventually(t, "admission knows that the namespace is gone", func() error {
+		_, err := admin.try("v1 ConfigMap later", "")
+		return refusal(err, fmt.Sprintf("namespaces %q not found", admin.namespace))
+	})
 }
 
 func TestWhatIsNotActedOnEarnsAWarning(t *testing.T) {
