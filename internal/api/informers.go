@@ -58,9 +58,13 @@ func (s *Server) newInformers() (informers.SharedInformerFactory, error) {
 		resource, _ := meta.UnsafeGuessKindToResource(kinds[0]) // right for every kind above
 		source := cacheSource{shared: slices.Contains(numerous, model), store: func() readable { return s.stores[resource.GroupVersion()][resource.Resource].(readable) }}
 		factory.InformerFor(model, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-			return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(
+			informer := cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(
 				&cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}, source,
 			), model, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+			if _, heartbeat := model.(*coordinationv1.Lease); heartbeat {
+				return informer // one that waited its turn in a rush would make its node look dead
+			}
+			return controller.Ordered(informer, s.store.Newest(resource.GroupResource()))
 		})
 	}
 	return factory, nil

@@ -87,14 +87,14 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if s.Client, err = kubernetes.NewForConfig(s.Loopback); err != nil {
 		return err
 	}
-	if s.Informers, err = s.newInformers(); err != nil {
-		return err
-	}
 	secure, err := servingTLS(s.config)
 	if err != nil {
 		return err
 	}
 	if err := s.openStore(ctx); err != nil {
+		return err
+	}
+	if s.Informers, err = s.newInformers(); err != nil {
 		return err
 	}
 	chain, err := s.assemble(ctx)

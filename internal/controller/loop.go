@@ -37,6 +37,7 @@ type Loop struct {
 	sync    Sync
 	queue   workqueue.TypedRateLimitingInterface[Key]
 	synced  []cache.DoneChecker
+	order   order
 	err     error
 }
 
@@ -55,18 +56,32 @@ func (l *Loop) AddAfter(key Key, delay time.Duration) { l.queue.AddAfter(key, de
 // Await holds the loop back until the informer has its first list.
 func (l *Loop) Await(informer cache.SharedInformer) {
 	l.synced = append(l.synced, informer.HasSyncedChecker())
+	l.order.add(informer, false)
 }
 
 // Watch calls changed for each change that the informer sees, and holds the
 // loop back until changed has seen the first list. For a new object old is
 // nil; for a deleted one cur is.
 func Watch[T metav1.Object](l *Loop, informer cache.SharedInformer, changed func(old, cur T)) {
+	if own := l.order.add(informer, true); own != nil {
+		handle := changed
+		changed = func(old, cur T) { l.order.inTurn(own, latest(old, cur), func() { handle(old, cur) }) }
+	}
 	registration, err := informer.AddEventHandler(Changes(changed))
 	if err != nil {
 		l.err = errors.Join(l.err, err)
 		return
 	}
 	l.synced = append(l.synced, registration.HasSyncedChecker())
+}
+
+// latest is the object that has a change's version. A deleted one has that of its deletion.
+func latest[T metav1.Object](old, cur T) T {
+	var none T
+	if any(cur) == any(none) {
+		return old
+	}
+	return cur
 }
 
 // Changes adapts a function of the kind that Watch takes to an informer.
@@ -94,12 +109,7 @@ func IgnoreNotFound(err error) error {
 
 // WatchKeys queues the key of each object that changes.
 func WatchKeys(l *Loop, informer cache.SharedInformer) {
-	Watch(l, informer, func(old, cur metav1.Object) {
-		if cur == nil {
-			cur = old
-		}
-		l.Add(KeyOf(cur))
-	})
+	Watch(l, informer, func(old, cur metav1.Object) { l.Add(KeyOf(latest(old, cur))) })
 }
 
 // Run works through the queue until ctx ends.
@@ -113,6 +123,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	if !cache.WaitFor(ctx, "", l.synced...) {
 		return nil
 	}
+	l.order.begin(ctx.Done())
 	defer context.AfterFunc(ctx, l.queue.ShutDown)()
 	// A worker lasts for one key, so an idle controller holds no stacks.
 	busy := make(chan struct{}, l.workers)

@@ -35,6 +35,8 @@ func api() area {
 				"They run inside the API server's process. Webhooks and policies that match on the user see that name."},
 			{"A new role, binding, LimitRange, class or webhook is in force for the next request.",
 				"The write is answered once the admission caches have it. Upstream has a short delay."},
+			{"With one server, each controller hears of changes in the order of their writes. So the scheduler knows of a cordon before it places a later pod.",
+				"Upstream follows each kind by itself, and relies on being slower than its watches."},
 			{"Service account tokens are signed with ES256, and those of pods last the hour that they ask for.",
 				"An RSA key takes longer to make than the cluster takes to start. Upstream's extension to a year is for old clients."},
 			{"A node that registers as Ready gets no not-ready taint.", "The taint would be removed at once."},

@@ -45,6 +45,8 @@ type Store struct {
 	link *link
 	// announced is the newest revision that the caches were asked to catch up with.
 	announced atomic.Uint64
+	// newest holds what Newest returns, by resource.
+	newest sync.Map
 
 	mu sync.Mutex
 	// open holds each resource's cache, and the function that ends it.
@@ -137,7 +139,8 @@ func (s *Store) decorator(patience time.Duration) generic.StorageDecorator {
 			defer cancel()
 			_ = c.Wait(ctx) // a cache that is still filling asks its clients to retry
 		}
-		return resuming{&paced{Interface: fallingBack{delegator, backing, c.Ready}, cache: c, newObject: newObject}, newObject, newList}, stop, nil
+		noted := noting{fallingBack{delegator, backing, c.Ready}, s.Newest(config.GroupResource)}
+		return resuming{&paced{Interface: noted, cache: c, newObject: newObject}, newObject, newList}, stop, nil
 	}
 }
 
