@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -12,9 +13,9 @@ import (
 
 const (
 	// orderPatience bounds the wait for an informer that has missed a change, as one that lists again does.
-	orderPatience = time.Second
-	// firstLook is the first pause between looks at a cache that has no handler to report its progress.
-	firstLook = 100 * time.Microsecond
+	// It is counted in short pauses, so that a stall of the whole process uses up only one.
+	orderPatience            = 5 * time.Second
+	firstPause, longestPause = 100 * time.Microsecond, 50 * time.Millisecond
 )
 
 // Ordered marks an informer whose kind's newest resource version is known. A loop hears of the changes
@@ -71,6 +72,10 @@ func (o *order) add(informer cache.SharedInformer, handled bool) *stream {
 }
 
 func (o *order) begin(done <-chan struct{}) {
+	// A cache is ahead of its handlers, so it needs no wait of its own.
+	o.streams = slices.DeleteFunc(slices.Clone(o.streams), func(s *stream) bool {
+		return !s.handled && slices.ContainsFunc(o.streams, func(other *stream) bool { return other.handled && other.store.newest == s.store.newest })
+	})
 	for _, s := range o.streams {
 		s.reach(s.cached())
 	}
@@ -94,27 +99,20 @@ func (o *order) inTurn(own *stream, obj metav1.Object, handle func()) {
 }
 
 func (s *stream) await(version uint64, done <-chan struct{}) {
-	if s.has(version) {
-		return
-	}
-	patience := time.NewTimer(orderPatience)
-	defer patience.Stop()
-	for pause := firstLook; ; pause += pause / 2 {
+	for waited := time.Duration(0); !s.has(version); {
 		moved := s.next()
 		if s.has(version) {
 			return
 		}
-		var look <-chan time.Time
-		if !s.handled {
-			look = time.After(pause)
-		}
+		pause := min(firstPause+waited/2, longestPause)
 		select {
 		case <-moved:
-		case <-look:
 		case <-done:
 			return
-		case <-patience.C:
-			s.reach(version) // or every later change would wait as long
+		case <-time.After(pause):
+			if waited += pause; waited >= orderPatience {
+				s.reach(s.store.newest.Load()) // or each change that queues behind this one would wait as long
+			}
 		}
 	}
 }
