@@ -3,6 +3,7 @@ package events
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,7 @@ import (
 
 // NewRecorder makes a recorder for one source. scheme names the kinds of its objects.
 func (w *Writer) NewRecorder(scheme *runtime.Scheme, source corev1.EventSource) record.EventRecorderLogger {
-	return &recorder{w, scheme, source, klog.FromContext(w.ctx)}
+	return &recorder{w, scheme, source, klog.FromContext(w.ctx), time.Now}
 }
 
 type recorder struct {
@@ -23,6 +24,16 @@ type recorder struct {
 	scheme *runtime.Scheme
 	source corev1.EventSource
 	logger klog.Logger
+	now    func() time.Time
+}
+
+// At has a Writer's recorder date its events, and leaves any other as it is. Events are listed by their
+// time, so one that tells of a write needs a time from before others could act on that write.
+func At(events record.EventRecorder, at time.Time) record.EventRecorder {
+	if r, ours := events.(*recorder); ours {
+		return recorder{r.writer, r.scheme, r.source, r.logger, func() time.Time { return at }}
+	}
+	return events
 }
 
 func (r recorder) WithLogger(logger klog.Logger) record.EventRecorderLogger {
@@ -44,7 +55,7 @@ func (r recorder) AnnotatedEventf(obj runtime.Object, annotations map[string]str
 		r.logger.Error(err, "Could not name the object of an event", "reason", reason)
 		return
 	}
-	now := metav1.Now()
+	now := metav1.NewTime(r.now())
 	r.writer.add(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault), Name: util.GenerateEventName(about.Name, now.UnixNano()), Annotations: annotations,

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 )
 
 // slowAPI is away until a time, and then takes a second for each write.
@@ -25,6 +26,7 @@ type slowAPI struct {
 	mu      sync.Mutex
 	reasons map[string][]string
 	patches int
+	last    *corev1.Event
 }
 
 func (s *slowAPI) Events(string) typed.EventInterface { return s }
@@ -37,6 +39,7 @@ func (s *slowAPI) Create(_ context.Context, event *corev1.Event, _ metav1.Create
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reasons[event.InvolvedObject.Name] = append(s.reasons[event.InvolvedObject.Name], event.Reason)
+	s.last = event
 	return event, nil
 }
 
@@ -67,6 +70,26 @@ func TestABurstIsWrittenWholeAndInOrderThroughAnOutage(t *testing.T) {
 		}
 		if len(api.reasons) != pods || api.patches != pods {
 			t.Errorf("%d pods have events, and %d repeats were counted", len(api.reasons), api.patches)
+		}
+	})
+}
+
+func TestAnEventThatIsDatedSortsBeforeThoseSince(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := &slowAPI{reasons: map[string][]string{}}
+		w := NewWriter(t.Context(), api)
+		defer w.Shutdown()
+		write := func(recorder record.EventRecorder, reason string) *corev1.Event {
+			recorder.Event(&corev1.ObjectReference{Kind: "Pod", Name: "p"}, corev1.EventTypeNormal, reason, "")
+			time.Sleep(time.Minute)
+			api.mu.Lock()
+			defer api.mu.Unlock()
+			return api.last
+		}
+		recorder, before := w.NewRecorder(runtime.NewScheme(), corev1.EventSource{}), time.Now().Add(-time.Second)
+		pulled, scheduled := write(recorder, "Pulled"), write(At(recorder, before), "Scheduled")
+		if scheduled.Name >= pulled.Name || !scheduled.LastTimestamp.Time.Equal(before) {
+			t.Errorf("%s of %v does not come before %s", scheduled.Name, scheduled.LastTimestamp, pulled.Name)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/coracle/coracle/internal/controller"
+	"github.com/coracle/coracle/internal/events"
 	"github.com/coracle/coracle/internal/podstatus"
 	"github.com/coracle/coracle/internal/scheduler/placement"
 )
@@ -75,7 +76,7 @@ func (s *Scheduler) bind(ctx context.Context, t *task) (wakeAt time.Time, err er
 			return wakeAt, err
 		}
 	}
-	pod := t.pod.Object
+	pod, began := t.pod.Object, time.Now()
 	err = s.client.CoreV1().Pods(pod.Namespace).Bind(ctx, &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: t.node},
@@ -85,7 +86,7 @@ func (s *Scheduler) bind(ctx context.Context, t *task) (wakeAt time.Time, err er
 	}
 	s.ifCurrent(t, func(p *planner, e *entry) { p.queue.move(e, bound) })
 	s.metrics.bound(&t.entry, time.Now())
-	s.events.Eventf(pod, corev1.EventTypeNormal, "Scheduled", "Successfully assigned %s/%s to %s", pod.Namespace, pod.Name, t.node)
+	events.At(s.events, began).Eventf(pod, corev1.EventTypeNormal, "Scheduled", "Successfully assigned %s/%s to %s", pod.Namespace, pod.Name, t.node)
 	return time.Time{}, nil
 }
 
