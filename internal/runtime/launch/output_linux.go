@@ -54,7 +54,7 @@ func (o *Output) copy(file *os.File, to func([]byte)) {
 	for err == nil {
 		var buf *buffer
 		var n int
-		err = raw.Read(func(fd uintptr) bool {
+		read := func(fd uintptr) bool {
 			buf = buffers.Get().(*buffer)
 			var readErr error
 			if n, readErr = unix.Read(int(fd), buf[:]); errors.Is(readErr, unix.EAGAIN) {
@@ -62,7 +62,11 @@ func (o *Output) copy(file *os.File, to func([]byte)) {
 				buf = nil
 			}
 			return buf != nil
-		})
+		}
+		// Past its deadline Read does not look, though it may be this process that was slow.
+		if err = raw.Read(read); errors.Is(err, os.ErrDeadlineExceeded) {
+			err = raw.Control(func(fd uintptr) { read(fd) })
+		}
 		if n <= 0 { // the end of a pipe, or the EIO that ends a terminal
 			return
 		}
