@@ -31,6 +31,8 @@ type keeper struct {
 	logLimits atomic.Pointer[LogLimits]
 	// starts is held for reading by each start, so that a new agent can wait out those of the last.
 	starts sync.RWMutex
+	// agentSince is the turn of the present agent's first connection. starts guards it.
+	agentSince uint64
 	// slots bounds the starts under way. More would only share the same processors.
 	slots chan struct{}
 
@@ -55,7 +57,7 @@ func Run(ctx context.Context, dir spec.NodeDir) error {
 	}
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	go k.reaper.run(ctx)
-	for {
+	for turn := uint64(0); ; turn++ {
 		conn, err := listener.Accept()
 		switch {
 		case ctx.Err() != nil:
@@ -64,23 +66,23 @@ func Run(ctx context.Context, dir spec.NodeDir) error {
 			slog.Error("Accept a request", "err", err)
 			time.Sleep(time.Second)
 		default:
-			go k.serve(newPeer(conn))
+			go k.serve(newPeer(conn), turn)
 		}
 	}
 }
 
-func (k *keeper) serve(p *peer) {
+func (k *keeper) serve(p *peer, turn uint64) {
 	defer p.conn.Close()
 	var req request
 	err := p.in.Decode(&req)
 	if err == nil {
 		switch req.Op {
 		case opWatch:
-			err = k.watch(p)
+			err = k.watch(p, turn)
 		case opAttach:
 			err = k.attach(p, req.ID)
 		default:
-			err = p.send(k.answer(req))
+			err = p.send(k.answer(req, turn))
 		}
 	}
 	if err != nil {
@@ -88,12 +90,12 @@ func (k *keeper) serve(p *peer) {
 	}
 }
 
-func (k *keeper) answer(req request) (res response) {
+func (k *keeper) answer(req request, turn uint64) (res response) {
 	switch req.Op {
 	case opStart:
-		res.State = k.start(req.ID, k.startContainer)
+		res.State = k.start(req.ID, turn, k.startContainer)
 	case opPause:
-		res.State = k.start(req.ID, func(p *process) error { return k.startPause(p, req.Namespaces) })
+		res.State = k.start(req.ID, turn, func(p *process) error { return k.startPause(p, req.Namespaces) })
 	case opSignal:
 		if p := k.find(req.ID); p != nil {
 			if err := p.signal(req.Signal); err != nil {
@@ -115,7 +117,7 @@ func (k *keeper) find(id string) *process {
 }
 
 // watch tells the agent what runs now, and makes it the one to hear of exits until it hangs up.
-func (k *keeper) watch(p *peer) error {
+func (k *keeper) watch(p *peer, turn uint64) error {
 	p.sending.Lock() // no exit may overtake the list
 	k.starts.Lock()
 	k.mu.Lock()
@@ -123,7 +125,7 @@ func (k *keeper) watch(p *peer) error {
 	for _, process := range k.running {
 		res.Running = append(res.Running, process.state)
 	}
-	k.watcher = p
+	k.watcher, k.agentSince = p, turn
 	k.mu.Unlock()
 	k.starts.Unlock()
 	err := p.out.Encode(res)

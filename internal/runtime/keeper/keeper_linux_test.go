@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/linux/unixsock"
 	"github.com/coracle/coracle/internal/runtime/launch"
 )
 
@@ -69,6 +70,35 @@ func TestLogsRotateAndAreRemovedWithoutTouchingOthers(t *testing.T) {
 	}
 	if left, _ := os.ReadDir(dir); len(left) != 1 || left[0].Name() != "10.log" {
 		t.Errorf("what is left is %v", left)
+	}
+}
+
+func TestAStartThatANewAgentsWatchOvertookIsRefused(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	client := Client{Layout: launch.Layout{Node: spec.NodeDir(t.TempDir())}}
+	check(os.MkdirAll(filepath.Dir(client.Layout.Socket()), 0o700))
+	go func() { _ = Run(t.Context(), client.Layout.Node) }()
+	watch := func() {
+		w, err := client.Watch(t.Context())
+		check(err)
+		check(w.Close())
+	}
+	watch()
+	old, err := unixsock.Dial(t.Context(), client.Layout.Socket())
+	check(err)
+	defer old.Close()
+	watch()
+	late, err := newPeer(old).call(request{Op: opStart, ID: "c"})
+	check(err)
+	current, err := client.Start(t.Context(), "c") // it has no spec
+	check(err)
+	if !strings.Contains(late.State.StartError, "replaced") || !strings.Contains(current.StartError, "no such file") {
+		t.Errorf("the old agent's start gave %q, and the new one's %q", late.State.StartError, current.StartError)
 	}
 }
 

@@ -24,9 +24,12 @@ type process struct {
 
 // start runs begin, which starts a child and fills in the process. If it fails,
 // it leaves no child running.
-func (k *keeper) start(id string, begin func(*process) error) State {
+func (k *keeper) start(id string, turn uint64, begin func(*process) error) State {
 	k.starts.RLock()
 	defer k.starts.RUnlock()
+	if turn < k.agentSince { // the new agent was told that this does not run, and clears it away
+		return State{ID: id, StartError: "the agent that asked for it has been replaced"}
+	}
 	k.slots <- struct{}{}
 	defer func() { <-k.slots }()
 
