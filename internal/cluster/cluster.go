@@ -11,11 +11,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/filelock"
 )
@@ -52,6 +54,29 @@ func (c Cluster) Command(words string) string {
 func (c Cluster) Running() (bool, error) {
 	_, claimed, err := filelock.Claimant(c.Dir.Claim())
 	return claimed, err
+}
+
+// look asks the supervisor what it sees, and gives nil if there is none. It waits out
+// one that holds the claim but does not answer, since that is starting or ending.
+func (c Cluster) look(ctx context.Context, patience time.Duration) (*control.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		if running, err := c.Running(); err != nil || !running {
+			return nil, err
+		}
+		state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
+		if err == nil {
+			return &state, nil
+		} else if errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("the supervisor of cluster %q does not answer: %w", c.Dir.Name(), err)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
 }
 
 // Load reads the cluster's description, and says what there is instead if it does not exist.

@@ -105,11 +105,13 @@ func (c Cluster) Status(ctx context.Context) (*Status, error) {
 }
 
 func (c Cluster) askProcesses(ctx context.Context, described *spec.Cluster, status *Status) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
+	state, err := c.look(ctx, 20*time.Second)
 	if err != nil {
 		return err
+	}
+	if state == nil {
+		status.State = Stopped
+		return nil
 	}
 	published, err := publish.Read(c.Dir.Run())
 	if err != nil {
@@ -131,6 +133,8 @@ func (c Cluster) askProcesses(ctx context.Context, described *spec.Cluster, stat
 }
 
 func (c Cluster) askReadiness(ctx context.Context, described *spec.Cluster, nodes []NodeStatus) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
 	client, err := c.client(described)
 	if err != nil {
 		return err

@@ -39,15 +39,19 @@ func (c Cluster) Up(ctx context.Context, options Options) error {
 			described.Name, conflict, c.Command("up"), c.Command("node add"), c.Command("delete"))
 	}
 	changed := options.applySettings(described)
-	running, err := c.Running()
+	patience, err := readyPatience()
+	if err != nil {
+		return err
+	}
+	running, err := c.look(ctx, patience)
 	switch {
 	case err != nil:
 		return err
-	case running && changed:
+	case running != nil && changed:
 		return fmt.Errorf("cluster %q is running with other settings for offline mode, time scale or registries; stop it first with: %s",
 			described.Name, c.Command("down"))
-	case running:
-		return c.revive(ctx, described)
+	case running != nil:
+		return c.revive(ctx, described, *running)
 	}
 	c.Progress.Note("Resuming cluster %q", described.Name)
 	return c.start(ctx, described)
@@ -115,14 +119,10 @@ func (c Cluster) start(ctx context.Context, described *spec.Cluster) error {
 	return nil
 }
 
-func (c Cluster) revive(ctx context.Context, described *spec.Cluster) error {
+func (c Cluster) revive(ctx context.Context, described *spec.Cluster, before control.State) error {
 	c.Progress.Note("Cluster %q is running; starting whatever in it is not", described.Name)
 	began := time.Now()
 	if err := c.checkState(described); err != nil {
-		return err
-	}
-	before, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Look})
-	if err != nil {
 		return err
 	}
 	state, err := control.Ask(ctx, c.Dir, control.Request{Action: control.Revive})
@@ -143,7 +143,7 @@ func (c Cluster) listen(described *spec.Cluster) (*net.TCPListener, error) {
 	wanted := described.API
 	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(wanted))
 	// The parts of a supervisor that was killed hold the port until the kernel has torn them down.
-	for deadline := time.Now().Add(time.Second); errors.Is(err, syscall.EADDRINUSE) && c.Dir.WasKilled() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(5 * time.Second); errors.Is(err, syscall.EADDRINUSE) && c.Dir.WasKilled() && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 		listener, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(wanted))
 	}

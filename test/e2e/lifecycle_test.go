@@ -11,6 +11,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/testenv"
@@ -72,6 +73,19 @@ func TestAKilledUpOrSupervisorLeavesWhatTheNextCommandHandles(t *testing.T) {
 	_ = up.Wait()
 	c.Up(t, "--nodes", "1")
 	c.Run(t, "kubectl", "create", "configmap", "kept")
+
+	// A supervisor that is still starting holds the claim, and has no socket yet.
+	socket := filepath.Join(c.Dir().Run(), "control.sock")
+	for _, command := range []string{"status", "up"} {
+		if err := os.Rename(socket, socket+".away"); err != nil {
+			t.Fatal(err)
+		}
+		back := make(chan error)
+		time.AfterFunc(time.Second, func() { back <- os.Rename(socket+".away", socket) })
+		if _, err := c.Try("coracle", command); errors.Join(err, <-back) != nil {
+			t.Fatalf("%s did not wait for the socket: %v", command, err)
+		}
+	}
 
 	for _, next := range []string{"up", "delete"} {
 		parts := c.Parts(t)

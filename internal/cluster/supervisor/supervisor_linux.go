@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/coracle/coracle/internal/cluster/control"
 	"github.com/coracle/coracle/internal/cluster/spec"
 	"github.com/coracle/coracle/internal/filelock"
@@ -44,6 +46,10 @@ type supervisor struct {
 // Run runs the cluster until ctx ends. api is the API's listener in the user's
 // network. gate hears when the control socket is open.
 func Run(ctx context.Context, dir spec.Dir, api, gate *os.File) error {
+	// Until the claim is taken, the next command cannot tell that this process exists, and would start another.
+	if abandoned(gate) {
+		return errors.New("the command that started the cluster was interrupted")
+	}
 	if err := filelock.ClaimForLife(dir.Claim()); err != nil {
 		return Report(gate, err)
 	}
@@ -62,6 +68,13 @@ func Run(ctx context.Context, dir spec.Dir, api, gate *os.File) error {
 	}
 	s.running.Wait()
 	return errors.Join(err, RemoveCgroup(dir), os.RemoveAll(dir.Run()))
+}
+
+// abandoned says whether nobody waits at the gate any more.
+func abandoned(gate *os.File) bool {
+	asked := []unix.PollFd{{Fd: int32(gate.Fd())}}
+	_, err := unix.Poll(asked, 0)
+	return err == nil && asked[0].Revents&unix.POLLERR != 0
 }
 
 func (s *supervisor) start(ctx context.Context, api *os.File) (net.Listener, error) {
