@@ -87,14 +87,15 @@ spec:
   - name: web
     image: web:demo
     args: [serve, "2"]
+    startupProbe: {tcpSocket: {port: 80}, periodSeconds: 1, failureThreshold: 60}
     livenessProbe:
       httpGet: {path: /healthz, port: 80}
-      initialDelaySeconds: 2
       periodSeconds: 1
+      timeoutSeconds: 5
       failureThreshold: 3
 `)
-	s.Find("coracle why pod/web", `That event is old`)
-	s.ShowFrom("Events:", "kubectl describe pod web", `Unhealthy`)
+	s.Find("coracle why pod/web", `so nothing was restarted`)
+	s.ShowFrom("Events:", "kubectl describe pod web", `Liveness probe failed`)
 	s.Show("kubectl get pod web")
 
 	s.Step("The events say that the probe failed, yet nothing restarted. Ask why.")
@@ -103,7 +104,7 @@ spec:
 	s.Step("Now break it for good. Three failures in a row restart the container.")
 	s.Show("kubectl exec web -- coracle demo app get http://localhost/break")
 	s.ShowWhen("kubectl get pod web", `Running +1 `)
-	s.Show("coracle why pod/web")
+	s.ShowWhen("coracle why pod/web", `because its liveness probe failed`)
 	s.Close(goodbye)
 }
 
@@ -183,13 +184,13 @@ func autoscale(s *Stage) {
 	s.Step("Stop the work. The autoscaler waits out its window, five minutes in production, before it removes any.")
 	s.Show("kubectl delete pod load")
 	s.Find("kubectl get hpa web", `cpu: +\d%/50%`)
-	s.Show("coracle why hpa/web")
+	s.ShowWhen("coracle why hpa/web", `stabilization window|minimum`)
 	s.ShowWhen("kubectl get hpa web", `/50% +1 +4 +1 `)
 	s.Close(goodbye)
 }
 
 func failure(s *Stage) {
-	begin(s, "Start a cluster whose long waits are 20 times shorter.", " --time-scale 20")
+	begin(s, "Start a cluster whose long waits are 10 times shorter.", " --time-scale 10")
 
 	s.Step("Run an app on both workers, and rehearse the loss of one.")
 	s.Show("kubectl create deployment web --replicas 2 --image " + ImageName)

@@ -15,7 +15,7 @@ func TestToursTellTheirStoriesAndLeaveNothing(t *testing.T) {
 		"probes":    `Liveness probe failed.*That event is old.*because its liveness probe failed`,
 		"init":      `Init:0/1.*waiting for its init container wait-for-db.*1/1 +Running.*Service db has no endpoints`,
 		"taints":    `has the taint pool=gpu:NoSchedule.*trainer +1/1.*\$ coracle why pod/trainer.*web +1/1`,
-		"autoscale": `/50% +1 +4 +1 .*/50% +1 +4 +[34] .*window.*/50% +1 +4 +1 `,
+		"autoscale": `/50% +1 +4 +1 .*/50% +1 +4 +[34] .*\$ kubectl delete pod load.*\$ coracle why hpa/web\n.*It takes the highest size.*/50% +1 +4 +1 `,
 		"failure":   `NotReady.*has stopped reporting.*stays Terminating, because its node.*Node coracle-worker is Ready`,
 	} {
 		t.Run(tour, func(t *testing.T) {
