@@ -44,7 +44,8 @@ func TestEachHostFieldSharesOneNamespaceWithTheNodeAndNoneWithTheMachine(t *test
 
 	// With no PID namespace of its own to end, what a container started must still go with it.
 	startToolbox(ns, "parent", "hostPID: true, restartPolicy: Never, nodeName: "+node, `args: [background, sleep, 77h, ";", await, /tmp/end]`)
-	ns.AwaitOutput("sleep 77h\n", "exec", "pid", "--", "toolbox", "ps")
+	ns.AwaitPod("parent", "is Ready", rig.Ready)
+	ns.AwaitOutput("(?m)sleep 77h$", "exec", "pid", "--", "toolbox", "ps")
 	_, _ = ns.Exec("parent", "write", "/tmp/end") // it may end with the container
 	testenv.Eventually(t, "the child is gone", func() error {
 		if out, err := ns.Exec("pid", "ps"); err != nil || strings.Contains(out, "77h") {

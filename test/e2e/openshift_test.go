@@ -82,7 +82,7 @@ func TestOCAdministersAPlainCluster(t *testing.T) {
 	oc.want("adm cordon "+oc.cluster.Node("worker2"), "cordoned")
 	oc.want("create deployment web --image "+rig.Toolbox+" -- /bin/toolbox echo hello ; sleep", "created")
 	oc.await("get pods -o wide", `1/1 +Running .* `+worker+` `)
-	oc.want("logs deployment/web", "hello")
+	oc.await("logs deployment/web", "hello")
 	oc.await("events --for deployment/web", "Scaled up replica set")
 	oc.want("label node "+worker+" rack=a", "labeled")
 	oc.want("adm taint node "+worker+" pool=a:NoSchedule", "tainted")

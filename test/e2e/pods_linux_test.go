@@ -31,7 +31,7 @@ func TestProbesAreCountedInEventsAndKeptOnRecord(t *testing.T) {
 		startupProbe: {httpGet: {port: http}, periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 99},
 		readinessProbe: {httpGet: {port: http}, periodSeconds: 1, timeoutSeconds: 30},
 		livenessProbe: {exec: {command: [toolbox, cat, $(FILE)]}, periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 2}, env: [{name: FILE, value: /tmp/alive}]`)
-	wantExec(t, ns, "web", "rm /tmp/alive", "^$")
+	_, _ = ns.Exec("web", "rm", "/tmp/alive") // The container may be gone before the command ends.
 	ns.AwaitPod("web", "has restarted", func(pod *corev1.Pod) bool { return rig.Ready(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1 })
 	awaitEvent(ns, "web", "Unhealthy x2 Liveness probe failed: cat /tmp/alive")
 	awaitEvent(ns, "web", "Killing x1 Container c failed liveness probe, will be restarted")

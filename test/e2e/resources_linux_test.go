@@ -103,7 +103,8 @@ func TestANodeUnderPressureReclaimsAndEvicts(t *testing.T) {
 	runToolbox(ns, "modest", "", "resources: {requests: {memory: 50Mi, ephemeral-storage: 1Mi}}")
 
 	set("evictionHard: {memory.available: 700Mi}")
-	startToolbox(ns, "eater", "", "args: [eat, '350', ;, sleep]")
+	runToolbox(ns, "eater", "", "args: [await, /tmp/go, ;, eat, '350', ;, sleep]")
+	_, _ = ns.Exec("eater", "write", "/tmp/go") // The container may be gone before the command ends.
 	wantEvicted("eater", "The node was low on resource: memory. Threshold quantity: 700Mi, .* Container c was using", "NodeHasInsufficientMemory")
 
 	var bounds []int

@@ -156,6 +156,7 @@ func freeHostPort(t *testing.T) int {
 }
 
 // Two clusters publish the same ports, one of them with ranges and a mapping from a kind file.
+// The mapping has an address of its own, where no other test can take its port.
 func TestTheWayInToTwoClusters(t *testing.T) {
 	t.Parallel()
 	mapped, balanced := freeHostPort(t), freeHostPort(t)
@@ -166,7 +167,7 @@ apiVersion: kind.x-k8s.io/v1alpha4
 networking: {podSubnet: 172.28.4.0/24, serviceSubnet: 172.29.0.0/26}
 nodes:
 - role: control-plane
-  extraPortMappings: [{containerPort: 30017, hostPort: %d, listenAddress: 127.0.0.1}]
+  extraPortMappings: [{containerPort: 30017, hostPort: %d, listenAddress: 127.255.0.17}]
 `, mapped), 0o600)
 	if err != nil {
 		t.Fatal(err)
@@ -191,7 +192,7 @@ nodes:
 	ns.AwaitOutput(`^172\.28\.4\.\d+ 172\.29\.0\.\d+$`, "get", "pods,services", "-o", "jsonpath={.items[0].status.podIP} {.items[1].spec.clusterIP}")
 
 	for _, part := range [][2]string{{"host", ""}, {"agent", own.Node("control-plane")}} {
-		awaitWebAt(t, fmt.Sprint("http://127.0.0.1:", mapped))
+		awaitWebAt(t, fmt.Sprint("http://127.255.0.17:", mapped))
 		if err := syscall.Kill(own.PID(t, part[0], part[1]), syscall.SIGKILL); err != nil {
 			t.Fatal(err)
 		}
@@ -199,6 +200,6 @@ nodes:
 	// New processes follow the change to a new pod.
 	old := ns.AwaitReady("app=web", 1)[0]
 	ns.Kubectl("delete", "pod", old.Name)
-	awaitWebAt(t, fmt.Sprint("http://127.0.0.1:", mapped))
+	awaitWebAt(t, fmt.Sprint("http://127.255.0.17:", mapped))
 	awaitWebAt(t, own.AwaitPublished(t, publish.LoadBalancer, ns.Name+"/web").URL)
 }

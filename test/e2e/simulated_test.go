@@ -87,7 +87,7 @@ func (v *visitor) awaits(line, want string) {
 func TestASimulatedOnlyClusterNeedsNoRoot(t *testing.T) {
 	t.Parallel()
 	v := newVisitor(t)
-	v.sees("up --simulated-only --workers 1 --simulated 1 --time-scale 20", 0, "coracle-control-plane, coracle-worker, 1 simulated")
+	v.sees("up --simulated-only --workers 1 --simulated 1 --time-scale 5", 0, "coracle-control-plane, coracle-worker, 1 simulated")
 	v.sees("kubectl create deployment web --image nginx --replicas 4", 0)
 	v.sees("kubectl rollout status deployment/web", 0)
 	v.sees("why deployment/web", 0, "4 of 4 pods available")

@@ -57,7 +57,7 @@ func TestEmptyDirsOutliveAContainerAndKeepToTheirSizes(t *testing.T) {
 	t.Parallel()
 	rig.Need(t, rig.OtherUsers)
 	ns := rig.Shared(t).Namespace(t)
-	startToolbox(ns, "hog", "volumes: [{name: v, emptyDir: {sizeLimit: 1Mi}}]", `args: [fill, "2", /v/big, ";", sleep], volumeMounts: [{name: v, mountPath: /v}]`)
+	startToolbox(ns, "hog", "volumes: [{name: v, emptyDir: {sizeLimit: 1Mi}}]", `args: [ignore-term, ";", fill, "2", /v/big, ";", sleep], volumeMounts: [{name: v, mountPath: /v}]`)
 	before := runToolbox(ns, "app", "securityContext: {runAsUser: 1000, fsGroup: 50}, volumes: [{name: disk, emptyDir: {}}, {name: ram, emptyDir: {medium: Memory, sizeLimit: 1Mi}}]",
 		`args: [await, /disk/quit, ";", rm, /disk/quit], env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}],
 		volumeMounts: [{name: disk, mountPath: /disk}, {name: ram, mountPath: /ram}, {name: disk, mountPath: /own, subPathExpr: logs/$(POD)},
@@ -73,7 +73,8 @@ func TestEmptyDirsOutliveAContainerAndKeepToTheirSizes(t *testing.T) {
 	wantExec(t, ns, "app", "cat /own/f ; cat /ram/f", "^kepttoo$")
 	ns.AwaitOutput(`^Failed Evicted Usage of EmptyDir volume "v" exceeds the limit "1Mi"`, "get", "pod", "hog", "-o", "jsonpath={.status.phase} {.status.reason} {.status.message}")
 	awaitNoFiles(t, ns.Cluster, ns.AwaitPod("hog", "keeps its exit code", func(pod *corev1.Pod) bool {
-		return pod.Status.ContainerStatuses[0].State.Terminated.ExitCode == 0
+		ended := pod.Status.ContainerStatuses[0].State.Terminated
+		return ended != nil && ended.ExitCode == 137 && ended.Reason == "Error" // a lost record has another reason
 	}))
 }
 

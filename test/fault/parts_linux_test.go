@@ -141,7 +141,7 @@ func (s scene) drain() {
 	go func() { _, err := s.Try(words...); drained <- err }()
 	s.awaitPod("app=slow", func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	kill(s.T, s.Cluster, s.victim, node)
-	s.Kubectl("delete", "pod", "slow", "--grace-period=1", "--ignore-not-found", "--wait=false")
+	s.AwaitOutput("", "delete", "pod", "slow", "--grace-period=1", "--ignore-not-found", "--wait=false")
 	// kubectl gives up if the API goes away under it, and is then run again.
 	if err := <-drained; err != nil && (s.victim == spec.ControlPlane || s.victim == spec.Supervisor) {
 		s.Kubectl(words...)

@@ -69,7 +69,8 @@ func awaitEnd(t *testing.T, all []procfs.ProcStat) {
 				return nil
 			}
 			now, err := proc.Stat()
-			return unless(err != nil || now.Starttime != was.Starttime || now.State == "Z", "%s (%d) runs", was.Comm, was.PID)
+			// The first thread is a zombie while the last still holds the files.
+			return unless(err != nil || now.Starttime != was.Starttime || now.State == "Z" && now.NumThreads == 1, "%s (%d) runs", was.Comm, was.PID)
 		})
 	}
 }

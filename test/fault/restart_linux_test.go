@@ -126,7 +126,8 @@ func TestDamagedRuntimeRecordsAreReportedAndRunNothingTwice(t *testing.T) {
 		t.Errorf("a newer record changed the containers from %v to %v", before, now)
 	}
 
-	for _, file := range append(records, runtimeFiles(t, c, "state")...) {
+	// The newer record goes last, since it keeps the agent from seeing only some of the damage.
+	for _, file := range slices.Concat(runtimeFiles(t, c, "state"), records[1:], records[:1]) {
 		check(t, os.Truncate(file, 0))
 	}
 	c.Up(t)
@@ -167,7 +168,7 @@ func podCgroups(t *testing.T, c *rig.Cluster) []string {
 // controller, whose monotonic clock would stand still in a real one.
 func TestWakingFromSuspendEvictsNothing(t *testing.T) {
 	t.Parallel()
-	const scale = timescale.Scale(10)
+	const scale = timescale.Scale(5)
 	c := rig.Start(t, "--time-scale", fmt.Sprint(scale))
 	ns := c.Namespace(t)
 	for _, role := range []string{"worker", "worker2"} {

@@ -145,10 +145,7 @@ func TestNothingNewEntersAMissingOrTerminatingNamespace(t *testing.T) {
 	admin.refused("v1 ConfigMap late", "", "because it is being terminated")
 	must(admin.patch("v1 ConfigMap held", "metadata: {finalizers: []}"))(t)
 	admin.awaitGone(namespace)
-	testenv.Eventually(t, "admission knows that the namespace is gone", func() error {
-		_, err := admin.try("v1 ConfigMap later", "")
-		return refusal(err, fmt.Sprintf("namespaces %q not found", admin.namespace))
-	})
+	admin.awaitRefused("v1 ConfigMap later", "", fmt.Sprintf("namespaces %q not found", admin.namespace))
 }
 
 func TestWhatIsNotActedOnEarnsAWarning(t *testing.T) {

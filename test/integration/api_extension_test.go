@@ -14,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/coracle/coracle/internal/pki"
 	"github.com/coracle/coracle/internal/testenv"
@@ -136,8 +137,12 @@ func TestWebhooksMutateAndRefuse(t *testing.T) {
 	admin.create("admissionregistration.k8s.io/v1 MutatingWebhookConfiguration inject", webhooks(hook.service))
 	admin.create("admissionregistration.k8s.io/v1 ValidatingWebhookConfiguration ban", webhooks(fmt.Sprintf("url: 'https://127.0.0.1:%d/validate'", hook.port)))
 	// The sidecar is defaulted, and gets its token in the second pass of the built-in plugins.
-	admin.want(admin.create("v1 Pod web", "spec: {"+oneContainer+"}"),
-		"{.spec.containers[1].name} {.spec.containers[1].imagePullPolicy} {.spec.containers[1].volumeMounts[0].readOnly}", "sidecar Always true")
+	var web *unstructured.Unstructured
+	testenv.Eventually(t, "the webhook's Service is known", func() (err error) {
+		web, err = admin.try("v1 Pod web", "spec: {"+oneContainer+"}")
+		return err
+	})
+	admin.want(web, "{.spec.containers[1].name} {.spec.containers[1].imagePullPolicy} {.spec.containers[1].volumeMounts[0].readOnly}", "sidecar Always true")
 	admin.refused("v1 Pod banned", "spec: {"+oneContainer+"}", `admission webhook "hook.example.com" denied the request: not that one`)
 }
 
@@ -149,7 +154,7 @@ func TestAdmissionPolicyRefusesAndIsTypeChecked(t *testing.T) {
 	admin.create(kind+" images", "spec: {paramKind: {apiVersion: v1, kind: ConfigMap}, "+templates+
 		", validations: [{expression: 'object.template.spec.containers.all(c, c.image == params.data.image)', message: wrong image}]}")
 	admin.create(kind+"Binding images", "spec: {policyName: images, validationActions: [Deny], paramRef: {name: rules, parameterNotFoundAction: Deny}}")
-	admin.refused("v1 PodTemplate bad", "template: {spec: {"+oneContainer+"}}", "denied request: wrong image")
+	admin.awaitRefused("v1 PodTemplate bad", "template: {spec: {"+oneContainer+"}}", "denied request: wrong image")
 	admin.create("v1 PodTemplate good", "template: {spec: {containers: [{name: c, image: approved}]}}")
 
 	admin.create(kind+" typo", "spec: {"+templates+", validations: [{expression: 'object.tempate.spec.hostPID == true'}]}")

@@ -116,6 +116,18 @@ func (u *apiUser) refused(id, body, message string) {
 	wantRefusal(u.t, err, message)
 }
 
+// awaitRefused is for a message that depends on a cache which may lag. The object must never be accepted.
+func (u *apiUser) awaitRefused(id, body, message string) {
+	u.t.Helper()
+	testenv.Eventually(u.t, id+" is refused", func() error {
+		_, err := u.try(id, body)
+		if err == nil {
+			u.t.Fatalf("%s was accepted", id)
+		}
+		return refusal(err, message)
+	})
+}
+
 func (u *apiUser) apply(manager, id, body string, subresource ...string) (*unstructured.Unstructured, error) {
 	u.t.Helper()
 	client, obj := u.parse(id, body)

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/coracle/coracle/internal/cluster/spec"
+	"github.com/coracle/coracle/internal/controller/autoscaler"
 	"github.com/coracle/coracle/internal/explain"
 	"github.com/coracle/coracle/internal/testenv"
 	"github.com/coracle/coracle/internal/view"
@@ -217,6 +218,14 @@ func TestWhyAnAutoscalerHoldsItsSize(t *testing.T) {
 	why(explain.NoMetrics, "missing request for memory")
 	s.autoscale("web", "web", cpuTarget(40))
 	why(explain.ScalingLimited, "maximum of 6 replicas", "cpu is 80% against a target of 40%, a ratio of 2.00.", "6 pods times 2.00, rounded up, asks for 12.")
+	testenv.Eventually(t, "the controller has come to the same size", func() error {
+		var history autoscaler.History
+		err := seen.View(t.Context()).Ask(t.Context(), autoscaler.HistoryPath+s.ns+"/web", &history)
+		if err == nil && !slices.ContainsFunc(history.Recommendations, func(e autoscaler.Entry) bool { return e.Replicas == 12 }) {
+			return fmt.Errorf("it has %v", history.Recommendations)
+		}
+		return err
+	})
 	check(t, s.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath("/apis/autoscaling/v2/namespaces", s.ns, "horizontalpodautoscalers/web").
 		Body([]byte(`{"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 3600}}}}`)).Do(t.Context()).Error())
 	s.autoscale("web", "web", cpuTarget(160))

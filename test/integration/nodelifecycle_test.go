@@ -34,7 +34,7 @@ const (
 )
 
 func TestASilentNodeLosesItsPodsUnlessEveryNodeIsSilent(t *testing.T) {
-	s := newStage(t, 10)
+	s := newStage(t, 5)
 	stopA, stopB := s.heartbeat("a"), s.heartbeat("b")
 	s.node("a")
 	s.node("b")

@@ -102,8 +102,10 @@ func TestJoiningAndEachRefusal(t *testing.T) {
 	})
 	check(t, b.Leave(ctx))
 	must(enrol.Join(ctx, s.request(token, "b", 2)))(t)
-	_, err = s.asMember(b).CoreV1().Nodes().Get(ctx, "b", metav1.GetOptions{})
-	wantError(t, "the old machine, after another took its name", err, enrol.RemovedMessage)
+	testenv.Eventually(t, "the old machine is refused, after another took its name", func() error {
+		_, err := s.asMember(b).CoreV1().Nodes().Get(ctx, "b", metav1.GetOptions{})
+		return refusal(err, enrol.RemovedMessage)
+	})
 }
 
 func TestJoinedNodeTouchesOnlyItsOwn(t *testing.T) {

@@ -123,12 +123,12 @@ type etcdMember struct {
 }
 
 func newEtcd(t *testing.T) etcdMember {
-	free := func() string {
-		listener := must(net.Listen("tcp4", "127.0.0.1:0"))(t)
-		defer listener.Close()
-		return listener.Addr().String()
-	}
-	return etcdMember{etcdtest.NewFiles(t, "127.0.0.1"), t.TempDir(), free(), free()}
+	// On 127.0.0.1, another test could take a port while etcd is down. Cables are there, though.
+	const own = "127.255.0.18"
+	client, peer := must(net.Listen("tcp4", own+":0"))(t), must(net.Listen("tcp4", own+":0"))(t)
+	defer client.Close()
+	defer peer.Close()
+	return etcdMember{etcdtest.NewFiles(t, own, "127.0.0.1"), t.TempDir(), client.Addr().String(), peer.Addr().String()}
 }
 
 func (e etcdMember) start(t *testing.T) (kill func()) {

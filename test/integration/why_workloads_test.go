@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 
 	"github.com/coracle/coracle/internal/explain"
 	"github.com/coracle/coracle/internal/testenv"
@@ -132,6 +134,13 @@ func TestWhyNamesWhatHoldsANamespace(t *testing.T) {
 	const service = "apiregistration.k8s.io/v1 APIService v1.silent.example.com"
 	admin.create(service, "spec: {group: silent.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: default, name: none}}")
 	admin.await(service, "{.status.conditions[0].status}", "False")
+	testenv.Eventually(t, "discovery, which the namespace controller goes by, knows of it", func() error {
+		_, _, failed, err := must(discovery.NewDiscoveryClientForConfig(admin.cluster.Config))(t).GroupsAndMaybeResources()
+		if err == nil && failed[schema.GroupVersion{Group: "silent.example.com", Version: "v1"}] == nil {
+			return fmt.Errorf("only these fail: %v", failed)
+		}
+		return err
+	})
 	admin.awaitCauses(object, "Healthy", "is active")
 	check(t, admin.delete("v1 Namespace "+admin.namespace))
 	admin.awaitCauses(object, "ContentRemains Finalizers", "configmaps/held has not.*example.com/keep")

@@ -53,7 +53,8 @@ func init() {
 }
 
 func serveGracefully(address string) error {
-	const quiet = 2 * time.Second
+	// Two quiet seconds are counted in ticks, so that a stall of this process does not pass for them.
+	const tick, quiet = 20 * time.Millisecond, 100
 	name, err := os.Hostname()
 	if err != nil {
 		return err
@@ -67,14 +68,15 @@ func serveGracefully(address string) error {
 		_, _ = fmt.Fprintln(w, name)
 	})}
 	onTerm(func() {
-		for {
+		for ticks := 0; ticks < quiet; {
 			select {
 			case <-requests:
-			case <-time.After(quiet):
-				stopped <- server.Shutdown(context.Background())
-				return
+				ticks = 0
+			case <-time.After(tick):
+				ticks++
 			}
 		}
+		stopped <- server.Shutdown(context.Background())
 	})
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
