@@ -52,7 +52,7 @@ func OpenEmbedded(ctx context.Context, dir string) (*Store, error) {
 		compacting.Wait()
 		server.HardStop()
 	})
-	s.client.Kubernetes = &roomKeeper{Interface: s.client.Kubernetes, dir: dir, size: server.Backend().Size}
+	s.client.Kubernetes = &roomKeeper{Interface: s.client.Kubernetes, dir: dir, database: server.Backend()}
 	return s, nil
 }
 

@@ -26,7 +26,7 @@ func TestAStoreThatReachedItsLimitSaysSoAndWorksAfterARestart(t *testing.T) {
 		Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: uint64(server.MemberID()), Alarm: etcdserverpb.AlarmType_NOSPACE,
 	})
 	succeed(t, err)
-	keeper := &roomKeeper{Interface: client, dir: dir, size: server.Backend().Size}
+	keeper := &roomKeeper{Interface: client, dir: dir, database: server.Backend()}
 	if _, err := keeper.OptimisticPut(ctx, "/new", nil, 0, kubernetes.PutOptions{}); err == nil || err.Error() != errOverQuota.Error() {
 		t.Errorf("got %v, want the limit and the remedy", err)
 	}
