@@ -86,13 +86,13 @@ func TestOpenShiftNodeConfigReconfiguresItsGroup(t *testing.T) {
 // It does not run in parallel, because it collects the images that all clusters share.
 func TestANodeUnderPressureReclaimsAndEvicts(t *testing.T) {
 	rig.Need(t, rig.Limits)
-	c := rig.Start(t, "--workers", "0", "--memory", "1Gi", "--time-scale", "20")
+	c := rig.Start(t, "--workers", "0", "--memory", "1Gi", "--time-scale", "10")
 	ns, node := c.Namespace(t), c.Node("control-plane")
 	c.Run(t, "kubectl", "-n", "kube-system", "create", "configmap", "node-settings")
 	edits := 0
 	set := func(text string) {
 		edits++
-		editConfigMap(t, c, "kube-system", "node-settings", "all", fmt.Sprintf("{kubeAPIBurst: %d, evictionPressureTransitionPeriod: 1m, %s}", 1000+edits, text))
+		editConfigMap(t, c, "kube-system", "node-settings", "all", fmt.Sprintf("{kubeAPIBurst: %d, evictionPressureTransitionPeriod: 30s, %s}", 1000+edits, text))
 		awaitConfigz(ns, node, fmt.Sprintf(`"kubeAPIBurst": ?%d`, 1000+edits))
 	}
 	wantEvicted := func(pod, message, event string) {
