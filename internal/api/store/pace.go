@@ -26,6 +26,8 @@ func SetGates() {
 		string(features.ConsistentListFromCacheSkipTimeoutFallback): true,
 		// A snapshot of the cache for each change is a quarter of a busy cache's memory. Without, a list's later pages come from etcd.
 		string(features.ListFromCacheSnapshot): false,
+		// This decodes all of etcd every five minutes, and its only remedy for a cache that differs is to stop using those snapshots.
+		string(features.DetectCacheInconsistency): false,
 	}); err != nil {
 		klog.ErrorS(err, "The watch caches may lag under load")
 	}
